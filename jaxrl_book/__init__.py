@@ -1,0 +1,62 @@
+"""Deep reinforcement learning as pure JAX functions.
+
+Names load on first use, so importing the package starts nothing and changes no setting.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxrl_book import agents
+    from jaxrl_book.api import env_spec, fit, load, make_agent, resume, train_compiled
+    from jaxrl_book.core.returns import Segment
+    from jaxrl_book.core.spec import Spec
+    from jaxrl_book.core.state import Info, TrainState
+    from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
+    from jaxrl_book.core.values import Transition
+    from jaxrl_book.errors import InputError, TrainingError
+    from jaxrl_book.runs.run import Run
+
+__version__ = "0.1.0"
+__all__ = [
+    "Batch",
+    "Info",
+    "InputError",
+    "Run",
+    "Segment",
+    "Spec",
+    "TimeStep",
+    "TrainState",
+    "TrainingError",
+    "Trajectory",
+    "Transition",
+    "agents",
+    "env_spec",
+    "fit",
+    "load",
+    "make_agent",
+    "resume",
+    "train_compiled",
+]
+_HOMES = (
+    "errors",
+    "core.spec",
+    "core.state",
+    "core.stream",
+    "core.returns",
+    "core.values",
+    "api",
+)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "agents":
+        return importlib.import_module(f"{__name__}.agents")
+    if name in __all__:
+        modules = (importlib.import_module(f"{__name__}.{home}") for home in _HOMES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,93 @@
+"""Advantage actor-critic: a learnt value V(s) is both the baseline and the bootstrap.
+
+    A_t  = G_t - V(s_t)
+    loss = mean[ -log pi(a_t | s_t) A_t + c_v (G_t - V(s_t))^2 - c_e entropy ]
+
+The two agents differ only in G_t: an n-step return, or the lambda-return, for which A_t is the
+generalised advantage estimate.
+Mnih et al. (2016); Schulman et al. (2016); Graesser and Keng, chapter 6.
+"""
+
+import abc
+from typing import Any
+
+import jax
+from jax.lax import stop_gradient
+
+from jaxrl_book.agents.policy_based import ActorCriticAgent
+from jaxrl_book.core import masked, returns
+from jaxrl_book.core.experience import Rollouts
+from jaxrl_book.core.state import Info, TrainState
+from jaxrl_book.core.stream import Batch
+from jaxrl_book.errors import InputError
+from jaxrl_book.settings import setting
+
+
+class A2C(ActorCriticAgent):
+    learning_rate: float = 2e-3
+    final_rate_fraction: float = 0.05
+    rollout_length: int = 16
+
+    @property
+    def experience(self) -> Rollouts:
+        return Rollouts(self.rollout_length)
+
+    @abc.abstractmethod
+    def targets(self, segment: returns.Segment) -> jax.Array:
+        """G_t for every step."""
+
+    def loss(
+        self,
+        params: Any,
+        state: TrainState,
+        batch: Batch,
+        key: jax.Array,
+        axis_name: str | None = None,
+    ) -> tuple[jax.Array, Info]:
+        trajectory, valid = batch.trajectory, batch.trajectory.valid
+        pi, segment = self.read(params, state, trajectory)
+        g = stop_gradient((self.target_fn or self.targets)(segment))
+        advantage = self.advantages(g, segment, valid, axis_name)
+
+        def mean(x: jax.Array) -> jax.Array:
+            return masked.mean(batch.weight * x, valid, axis_name)
+
+        policy_loss = -mean(pi.log_prob(trajectory.action) * advantage)
+        value_loss = mean((g - segment.value[:-1]) ** 2)
+        entropy = mean(pi.entropy())
+        loss = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return loss, Info(metrics)
+
+
+class A2CNStep(A2C):
+    """Advantage actor-critic with n-step returns."""
+
+    n_step: int | None = setting(
+        None,
+        "Rewards in each return. none takes all up to the end of the rollout.",
+        at_least=1,
+        needs={"target_fn": (None,)},
+    )
+
+    def validate(self) -> None:
+        if (self.n_step or 0) > self.rollout_length:
+            raise InputError(f"n_step must be at most rollout_length, {self.rollout_length}")
+
+    def targets(self, segment: returns.Segment) -> jax.Array:
+        return returns.n_step_returns(segment, self.n_step or len(segment.reward))
+
+
+class A2CGAE(A2C):
+    """Advantage actor-critic with generalised advantage estimation."""
+
+    gae_lambda: float = setting(
+        0.95,
+        "0 trusts the critic, 1 trusts the rewards.",
+        at_least=0,
+        at_most=1,
+        needs={"target_fn": (None,)},
+    )
+
+    def targets(self, segment: returns.Segment) -> jax.Array:
+        return returns.lambda_returns(segment, self.gae_lambda)

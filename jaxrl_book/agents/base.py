@@ -1,0 +1,233 @@
+"""The agent protocol, and the mechanics that every algorithm shares.
+
+An agent is an immutable bundle of hyperparameters with pure methods. It never owns a loop: it
+declares the experience that it needs, and a runner, or your own code, supplies it.
+"""
+
+import abc
+from collections.abc import Callable
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxrl_book.core import masked, moments
+from jaxrl_book.core.counter import Counter
+from jaxrl_book.core.experience import Experience
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
+from jaxrl_book.errors import InputError
+from jaxrl_book.networks.layers import Style
+from jaxrl_book.networks.torsos import CustomTorso, Torso, check_architecture
+from jaxrl_book.settings import Settings, register_floats_as_leaves, setting
+
+Carry = dict[str, Any]
+Acted = tuple[jax.Array, Carry, dict[str, jax.Array]]
+
+_OUR_NETWORK = {"network": ("auto", "mlp", "nature", "small", "minatar")}
+_OUR_OPTIMIZER = {"optimizer": ("adam", "rmsprop", "sgd")}
+
+
+class Agent(Settings, abc.ABC):
+    """Float fields are pytree leaves, so `vmap` sweeps them; all the others are static."""
+
+    gamma: float = setting(0.99, "Discount factor.", at_least=0, at_most=1)
+    learning_rate: float = setting(1e-3, "Step size.", above=0, needs=_OUR_OPTIMIZER)
+    final_rate_fraction: float = setting(
+        1.0,
+        "The learning rate falls linearly to this fraction of itself at the horizon.",
+        at_least=0,
+        at_most=1,
+        needs=_OUR_OPTIMIZER,
+    )
+    horizon: int | None = setting(
+        None,
+        "Steps over which the learning rate and importance exponent anneal. A run sets it to "
+        "its length; outside a run, none keeps both at their starting values.",
+        at_least=1,
+        at_most=2**62,
+    )
+    optimizer: Literal["adam", "rmsprop", "sgd"] | optax.GradientTransformation = setting(
+        "adam", "Optimiser, with PyTorch's defaults."
+    )
+    optimizer_eps: float = setting(
+        1e-8, "Added to the optimiser's divisor.", above=0, needs={"optimizer": ("adam", "rmsprop")}
+    )
+    max_grad_norm: float | None = setting(None, "Clip the gradient to this norm.", above=0)
+    network: Literal["auto", "mlp", "nature", "small", "minatar"] | nn.Module = setting(
+        "auto", "Torso. auto picks mlp, minatar or nature by the observation."
+    )
+    hidden_sizes: tuple[int, ...] | None = setting(
+        None,
+        "Dense layers of the torso. none is 64,64 for mlp, 512 for nature, 256 for small and "
+        "128 for minatar.",
+        at_least=1,
+        needs=_OUR_NETWORK,
+    )
+    activation: Literal["relu", "relu6", "selu", "tanh"] = setting(
+        "relu", "Activation function.", needs=_OUR_NETWORK
+    )
+    layer_norm: bool = setting(False, "Normalise each dense layer.", needs=_OUR_NETWORK)
+    bfloat16: bool = setting(
+        False, "Compute the torso in bfloat16. Weights and losses stay float32.", needs=_OUR_NETWORK
+    )
+    motion_gain: float | None = setting(
+        None,
+        "Atari: show the first layer the newest frame, and the differences between frames "
+        "multiplied by this.",
+        above=0,
+        needs={"network": ("auto", "nature", "small", "minatar")},
+    )
+    weight_init: Literal["lecun", "torch", "orthogonal", "xavier_kaiming"] = setting(
+        "lecun", "How weights start."
+    )
+    normalize_obs: bool = setting(
+        False, "Standardise vectors, and subtract the mean picture from images."
+    )
+    clip_rewards: bool = setting(False, "Learn from the sign of each reward.")
+    reward_scale: float = setting(1.0, "Multiply rewards by this, for learning only.", above=0)
+    reward_shift: float = setting(0.0, "Then add this, for learning only.")
+    target_fn: Callable[..., jax.Array] | None = setting(
+        None, "Replaces the algorithm's target function."
+    )
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        register_floats_as_leaves(cls)
+
+    @property
+    @abc.abstractmethod
+    def experience(self) -> Experience:
+        """What a runner must supply."""
+
+    @abc.abstractmethod
+    def init_params(self, key: jax.Array, spec: Spec) -> Any:
+        """New network parameters."""
+
+    @abc.abstractmethod
+    def act(
+        self,
+        policy: Policy,
+        carry: Carry,
+        timestep: TimeStep,
+        key: jax.Array,
+        greedy: bool = False,
+    ) -> Acted:
+        """Actions for a batch of environments, the next carry, and extras to store."""
+
+    @abc.abstractmethod
+    def loss(
+        self,
+        params: Any,
+        state: TrainState,
+        batch: Batch,
+        key: jax.Array,
+        axis_name: str | None = None,
+    ) -> tuple[jax.Array, Info]:
+        """With `axis_name`, the average over devices is the loss of their batches together."""
+
+    def check(self, spec: Spec) -> None:
+        """Raise an `InputError` if this agent cannot work in such an environment."""
+        if isinstance(self.network, str):
+            check_architecture(self.network, spec)
+        if self.motion_gain is not None and spec.parts[0].layout != "frames":
+            raise InputError("motion_gain needs stacked Atari frames; set it to none")
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        self.check(spec)
+        params = self.init_params(key, spec)
+        return TrainState(
+            params=params,
+            target_params=None,
+            opt_state=self._transform().init(params),
+            obs_moments=moments.empty_obs_moments(spec) if self.normalize_obs else None,
+            return_moments=None,
+            steps=Counter.of(0),
+            updates=jnp.int32(0),
+            since_target_sync=jnp.int32(0),
+            spec=spec,
+        )
+
+    def initial_carry(self, spec: Spec, streams: int) -> Carry:
+        """What `act` passes from step to step, for `streams` environments."""
+        return {}
+
+    def observe(
+        self, state: TrainState, trajectory: Trajectory, axis_name: str | None = None
+    ) -> TrainState:
+        """Advance the step clock, which drives every schedule, and the normalisers."""
+        valid = trajectory.valid
+        if self.normalize_obs:
+            obs = jax.tree.map(lambda x: x[:-1], trajectory.timestep.obs)
+            seen = moments.update_obs_moments(state.spec, state.obs_moments, obs, valid, axis_name)
+            state = state.replace(obs_moments=seen)
+        return state.replace(steps=state.steps + masked.total(valid.sum(), axis_name))
+
+    def update(
+        self, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """Learn from one batch. Needs no environment, buffer or logger."""
+        batch.check(state.spec)
+        return self.descend(state, lambda p: self.loss(p, state, batch, key, axis_name), axis_name)
+
+    def descend(
+        self,
+        state: TrainState,
+        loss: Callable[[Any], tuple[jax.Array, Info]],
+        axis_name: str | None,
+    ) -> tuple[TrainState, Info]:
+        """One optimiser step on `loss(params)`."""
+        params = masked.per_device(state.params, axis_name)
+        (value, info), grads = jax.value_and_grad(loss, has_aux=True)(params)
+        grads, metrics = masked.average((grads, {"loss": value, **info.metrics}), axis_name)
+        return self.apply(state, grads), info.replace(metrics=metrics)
+
+    def apply(self, state: TrainState, grads: Any) -> TrainState:
+        """Apply a gradient, which may have been computed at older parameters."""
+        if self.max_grad_norm is not None:
+            shrink = jnp.minimum(1.0, self.max_grad_norm / (optax.tree.norm(grads) + 1e-6))
+            grads = optax.tree.scale(shrink, grads)
+        change, opt_state = self._transform().update(grads, state.opt_state, state.params)
+        if isinstance(self.optimizer, str):
+            fraction = 1 - self.progress(state) * (1 - self.final_rate_fraction)
+            change = optax.tree.scale(-self.learning_rate * fraction, change)
+        params = optax.apply_updates(state.params, change)
+        return state.replace(params=params, opt_state=opt_state, updates=state.updates + 1)
+
+    def progress(self, state: TrainState) -> jax.Array:
+        """The share of the horizon that has passed."""
+        if self.horizon is None:
+            return jnp.zeros(())
+        return jnp.minimum(state.steps.as_float() / float(self.horizon), 1.0)
+
+    def inputs(self, policy: Policy | TrainState, obs: Any) -> Any:
+        """Observations as the network sees them."""
+        return moments.normalize_obs(policy.spec, policy.obs_moments, obs)
+
+    def rewards(self, timestep: TimeStep) -> jax.Array:
+        """Rewards as the loss sees them. Reported returns are always raw."""
+        reward = jnp.sign(timestep.reward) if self.clip_rewards else timestep.reward
+        return reward * self.reward_scale + self.reward_shift
+
+    @property
+    def style(self) -> Style:
+        dtype = "bfloat16" if self.bfloat16 else "float32"
+        return Style(self.activation, self.weight_init, self.layer_norm, dtype, self.motion_gain)
+
+    def torso(self, spec: Spec) -> nn.Module:
+        if isinstance(self.network, str):
+            return Torso(spec, self.network, self.hidden_sizes, self.style)
+        # A copy, or flax would tie the weights of an actor and a separate critic.
+        return CustomTorso(spec, self.network.copy(parent=None))
+
+    def _transform(self) -> optax.GradientTransformation:
+        if not isinstance(self.optimizer, str):
+            return self.optimizer
+        if self.optimizer == "adam":
+            return optax.scale_by_adam(eps=self.optimizer_eps)
+        if self.optimizer == "rmsprop":
+            return optax.scale_by_rms(0.99, self.optimizer_eps, eps_in_sqrt=False)
+        return optax.identity()

@@ -1,0 +1,27 @@
+"""Double DQN, and Double DQN with prioritised experience replay.
+
+The maximum of noisy estimates is too high on average. Let one network choose and the other judge:
+
+    target = r + gamma Q_target(s', argmax_a' Q_online(s', a'))
+
+That is DQN with another target, `dqn.double_q_target`. Prioritised replay is DQN with other
+experience: sample i is drawn with probability P(i), and weighted to undo the bias.
+
+    P(i) ~ (|td_error_i| + floor)^alpha        weight_i = (N P(i))^-beta / max weight
+
+van Hasselt et al. (2016); Schaul et al. (2016); Graesser and Keng, chapter 5.
+"""
+
+from jaxrl_book.agents.dqn import DQN
+
+
+class DoubleDQN(DQN):
+    """DQN in which the online network picks the next action and the target network values it."""
+
+    double_q: bool = True
+
+
+class DoubleDQNPER(DoubleDQN):
+    """Double DQN with prioritised experience replay."""
+
+    prioritized: bool = True

@@ -1,0 +1,170 @@
+"""R2D2: recurrent double Q-learning from replayed, overlapping sequences.
+
+Each sequence starts from the LSTM state that the actor had. That state is out of date, so the
+first few steps only refresh it (burn-in) and the rest are learnt from:
+
+    target   = h(r + ... + gamma^n h^-1(Q_target(s_n, argmax_a Q_online(s_n, a))))
+    loss     = mean 0.5 (target - Q(s, a))^2
+    priority = eta max |td_error| + (1 - eta) mean |td_error|
+
+h squashes large values. Sequences run across episode boundaries, where the state is reset, so an
+episode's first steps are trained like any others. Kapturowski et al. (2019).
+"""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.lax import stop_gradient
+
+from jaxrl_book.agents.base import Acted, Carry
+from jaxrl_book.agents.dqn import double_q_target, q_learning_target
+from jaxrl_book.agents.value_based import ReplayAgent, choices
+from jaxrl_book.core import masked, returns, values
+from jaxrl_book.core.experience import Replayed
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
+from jaxrl_book.errors import InputError
+from jaxrl_book.networks.q import QHead, RecurrentQNetwork
+from jaxrl_book.networks.recurrent import LSTM, empty_memory
+from jaxrl_book.settings import setting
+
+
+class R2D2(ReplayAgent):
+    """Recurrent replay distributed DQN."""
+
+    final_rate_fraction: float = 0.05
+    max_grad_norm: float | None = 10.0
+    hidden_sizes: tuple[int, ...] | None = (64,)
+    dueling: bool = True
+    double_q: bool = True
+    n_step: int = 5
+    batch_size: int = 32
+    train_every: int = 64
+    target_period: int = 50
+    epsilon_end: float = 0.4
+    epsilon_ladder: float | None = 7.0
+    prioritized: bool = True
+    priority_exponent: float = 0.9
+    importance_exponent: float = 0.6
+    final_importance_exponent: float = 0.6
+    lstm_size: int = setting(64, "Units in the LSTM.", at_least=1)
+    head_sizes: tuple[int, ...] = setting((), "Dense layers after the LSTM.", at_least=1)
+    feed_back: bool = setting(True, "Feed the LSTM the last action and reward.")
+    burn_in: int = setting(4, "Steps that only refresh the stored state.", at_least=0)
+    trace_length: int = setting(16, "Steps learnt from after the burn-in.", at_least=1)
+    sequence_period: int = setting(8, "Steps between the starts of sequences.", at_least=1)
+    rescale_eps: float | None = setting(1e-3, "Epsilon of h. none turns it off.", at_least=0)
+    priority_max_weight: float = setting(
+        0.9, "Eta.", at_least=0, at_most=1, needs={"prioritized": (True,)}
+    )
+
+    def validate(self) -> None:
+        super().validate()
+        for name in ("sequence_period", "n_step"):
+            if getattr(self, name) > self.trace_length:
+                raise InputError(f"{name} must be at most trace_length, {self.trace_length}")
+
+    @property
+    def experience(self) -> Replayed:
+        length = self.burn_in + self.trace_length
+        return dataclasses.replace(super().experience, length=length, stride=self.sequence_period)
+
+    def model(self, spec: Spec) -> nn.Module:
+        head = QHead(choices(spec).count, self.style, self.dueling, hidden_sizes=self.head_sizes)
+        return RecurrentQNetwork(self.torso(spec), LSTM(self.lstm_size), head)
+
+    def initial_carry(self, spec: Spec, streams: int) -> Carry:
+        memory, action = empty_memory(streams, self.lstm_size), jnp.zeros(streams, jnp.int32)
+        return super().initial_carry(spec, streams) | {"memory": memory, "action": action}
+
+    def init_params(self, key: jax.Array, spec: Spec) -> Any:
+        step = jax.tree.map(lambda x: x[None], TimeStep.start(spec.zero_obs(1)))
+        side_input = self._side_input(spec, step, jnp.zeros((1, 1), jnp.int32))
+        memory = empty_memory(1, self.lstm_size)
+        return self.model(spec).init(key, memory, step.obs, side_input, step.first)["params"]
+
+    def unroll(
+        self,
+        params: Any,
+        policy: Policy | TrainState,
+        memory: Any,
+        timestep: TimeStep,
+        last_action: jax.Array,
+    ) -> Any:
+        """The memory after time-major `timestep`s, and the action values at each."""
+        obs, model = self.inputs(policy, timestep.obs), self.model(policy.spec)
+        side_input = self._side_input(policy.spec, timestep, last_action)
+        return model.apply({"params": params}, memory, obs, side_input, timestep.first)
+
+    def act(
+        self,
+        policy: Policy,
+        carry: Carry,
+        timestep: TimeStep,
+        key: jax.Array,
+        greedy: bool = False,
+    ) -> Acted:
+        step, last_action = jax.tree.map(lambda x: x[None], (timestep, carry["action"]))
+        memory, q = self.unroll(policy.params, policy, carry["memory"], step, last_action)
+        index = q[0].argmax(-1) if greedy else self.explore(policy, carry, q[0], key)
+        carry = carry | {"memory": memory, "action": index}
+        return choices(policy.spec).from_index(index), carry, {}
+
+    def replay(self, params: Any, state: TrainState, trajectory: Trajectory) -> jax.Array:
+        """Action values at every row after the burn-in, which passes no gradient."""
+        carry = self.initial_carry(state.spec, trajectory.action.shape[1]) | trajectory.carry
+        actions = choices(state.spec).to_index(trajectory.action)
+        rows = trajectory.timestep, jnp.concatenate([carry["action"][None], actions])
+        memory = carry["memory"]
+        if self.burn_in:
+            early = jax.tree.map(lambda x: x[: self.burn_in], rows)
+            memory, _ = self.unroll(stop_gradient(params), state, memory, *early)
+        late = jax.tree.map(lambda x: x[self.burn_in :], rows)
+        return self.unroll(params, state, stop_gradient(memory), *late)[1]
+
+    def loss(
+        self,
+        params: Any,
+        state: TrainState,
+        batch: Batch,
+        key: jax.Array,
+        axis_name: str | None = None,
+    ) -> tuple[jax.Array, Info]:
+        if (length := len(batch.trajectory.action)) <= self.burn_in:
+            raise InputError(f"action has {length} step(s), and burn_in takes {self.burn_in}")
+        q = self.replay(params, state, batch.trajectory)
+        q_target = self.replay(self.target_params(params, state), state, batch.trajectory)
+        if self.rescale_eps is not None:
+            q_target = values.unrescale(q_target, self.rescale_eps)
+
+        trace = batch.trajectory.window(self.burn_in, length)
+        t = self.one_step_transitions(state, trace, q, q_target)
+        ahead = returns.n_step(t.reward, t.discount, trace.continues, self.n_step)
+        t = t._replace(
+            reward=ahead.reward,
+            discount=ahead.discount,
+            q_target_next=jnp.take_along_axis(q_target, ahead.index[..., None], 0),
+            q_online_next=jnp.take_along_axis(q, ahead.index[..., None], 0),
+        )
+        target = (self.target_fn or (double_q_target if self.double_q else q_learning_target))(t)
+        if self.rescale_eps is not None:
+            target = values.rescale(target, self.rescale_eps)
+
+        q_taken, valid = values.pick(q[:-1], t.action), trace.valid
+        td_error = (stop_gradient(target) - q_taken) * valid
+        loss = masked.mean(batch.weight * 0.5 * td_error**2, valid, axis_name)
+
+        size, eta = jnp.abs(td_error), self.priority_max_weight
+        priorities = eta * size.max(0) + (1 - eta) * size.sum(0) / jnp.maximum(valid.sum(0), 1)
+        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, td_error, priorities)
+
+    def _side_input(self, spec: Spec, timestep: TimeStep, last_action: jax.Array) -> jax.Array:
+        if not self.feed_back:
+            return jnp.zeros((*last_action.shape, 0))
+        action = nn.one_hot(last_action, choices(spec).count)
+        both = jnp.concatenate([action, self.rewards(timestep)[..., None]], axis=-1)
+        return jnp.where(timestep.first[..., None], 0.0, both)

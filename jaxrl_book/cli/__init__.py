@@ -1,0 +1,1 @@
+"""The command lines. Only these touch process-wide settings."""

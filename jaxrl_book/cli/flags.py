@@ -1,0 +1,111 @@
+"""Flags and help text from the fields of agents and run options."""
+
+import argparse
+import json
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from jaxrl_book.errors import InputError, unknown
+from jaxrl_book.settings import fields_of
+from jaxrl_book.values import alternatives, to_text
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports bad input as an `InputError`, and takes `_` for `-` in a flag."""
+
+    def __init__(self, command: str, description: str, **options: Any) -> None:
+        super().__init__(
+            f"python -m jaxrl_book.{command}",
+            description=description,
+            allow_abbrev=False,
+            argument_default=argparse.SUPPRESS,
+            **options,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see --help)")
+
+    def parse_some(self, argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
+        namespace, rest = self.parse_known_args(_respelled(argv))
+        return vars(namespace), rest
+
+    def parse(self, argv: Sequence[str]) -> dict[str, Any]:
+        values, rest = self.parse_some(argv)
+        if flags := [word.split("=")[0] for word in rest if word.startswith("--")]:
+            self.reject(flags[0])
+        if rest:
+            self.error(f"unexpected argument {rest[0]!r}")
+        return values
+
+    def reject(self, flag: str) -> NoReturn:
+        raise unknown("flag", flag, self._option_string_actions)
+
+
+def _respelled(argv: Sequence[str]) -> list[str]:
+    words: list[str] = []
+    for word in argv:
+        if word.startswith("--"):
+            flag, equals, value = word.partition("=")
+            words.append(flag.replace("_", "-") + equals + value)
+        elif _is_negative(word) and words and words[-1].startswith("--") and "=" not in words[-1]:
+            words[-1] += f"={word}"  # argparse would take -1e3 for a flag
+        else:
+            words.append(word)
+    return words
+
+
+def _is_negative(word: str) -> bool:
+    return word.startswith("-") and (word[1:2].isdigit() or word[1:2] == "." or word == "-inf")
+
+
+def flag_for(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def add_fields(
+    parser: Parser, title: str, cls: type, defaults: Mapping[str, Any], several: bool
+) -> None:
+    """Values stay text here; the settings convert and check them. `several` is for sweeps."""
+    group = parser.add_argument_group(title)
+    for name, field in fields_of(cls).items():
+        kinds = alternatives(field.annotation)
+        origins = [typing.get_origin(kind) or kind for kind in kinds]
+        default = to_text(defaults.get(name, field.default))
+        options: dict[str, Any] = {"help": f"{field.rule.help} [{default}]".replace("%", "%%")}
+        if origins[0] is typing.Literal:
+            options["metavar"] = "{" + ",".join(typing.get_args(kinds[0])) + "}"
+        elif origins[0] is dict:
+            options |= {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
+        elif origins[0] is bool:
+            options |= {"nargs": "?", "const": "true", "metavar": "BOOL"}
+            negation = {"action": "store_const", "const": "false", "help": argparse.SUPPRESS}
+            group.add_argument(flag_for(f"no_{name}"), dest=name, **negation)  # type: ignore[arg-type]
+        elif origins[0] in (int, float, tuple):
+            options["metavar"] = {int: "N", float: "X", tuple: "N,N"}[origins[0]]
+            if origins[0] is tuple and several:
+                options["nargs"] = "+"
+        else:
+            continue  # only Python can supply it
+        group.add_argument(flag_for(name), **options)
+
+
+def parse_env_kwargs(words: Sequence[str]) -> dict[str, Any]:
+    """`KEY=VALUE` words, whose values are JSON or else text, or a JSON object."""
+    kwargs: dict[str, Any] = {}
+    for word in words:
+        key, equals, text = word.partition("=")
+        if word.lstrip().startswith("{") and isinstance(table := _json_or_text(word), dict):
+            kwargs |= table
+        elif equals and key.isidentifier():
+            kwargs[key] = _json_or_text({"True": "true", "False": "false"}.get(text, text))
+        else:
+            raise InputError(f"--env-kwargs takes KEY=VALUE or a JSON object, not {word!r}")
+    return kwargs
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text

@@ -1,0 +1,90 @@
+"""Read what `train` and `sweep` share: an algorithm, an environment, a config file and flags."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from jaxrl_book import presets
+from jaxrl_book.agents import ALGORITHMS, Agent
+from jaxrl_book.cli.flags import Parser, add_fields, parse_env_kwargs
+from jaxrl_book.errors import InputError
+from jaxrl_book.runs import config
+from jaxrl_book.runs.algorithms import agent_class, algo_name, preset_lookup, split
+from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.settings import fields_of
+
+_HEAD = ("algo", "env", "preset")
+
+
+class Request(NamedTuple):
+    """`command` holds the command's own flags; `layers` the file's settings, then the flags'."""
+
+    command: dict[str, Any]
+    layers: tuple[dict[str, Any], dict[str, Any]]
+
+    def require(self, *names: str) -> None:
+        for name in names:
+            if name not in self.command:
+                raise InputError(f"--{name} is required (see --help)")
+
+
+def read_request(
+    argv: Sequence[str], make_parser: Callable[[], Parser], several: bool = False
+) -> Request:
+    """Two passes, because the algorithm decides which flags there are."""
+    parser = make_parser()
+    parser.add_argument("-h", "--help", action="store_true", help="Show this, for --algo if given.")
+    parser.add_argument("--algo", metavar="NAME", help=f"One of {', '.join(ALGORITHMS)}.")
+    parser.add_argument("--env", metavar="NAME", help="Pong, CartPole-v1, module:Id-v0, ...")
+    parser.add_argument("--preset", metavar="NAME", help="default, reference, ... [default]")
+    parser.add_argument("--config", metavar="FILE", help="TOML settings, which flags override.")
+    command, _ = parser.parse_some(argv)
+    from_file = config.read(command["config"]) if "config" in command else {}
+    command = {name: str(from_file.pop(name)) for name in _HEAD if name in from_file} | command
+
+    cls = agent_class(command["algo"]) if "algo" in command else None
+    defaults = _defaults_to_show(cls, command) if cls else {}
+    add_fields(parser, "run options [default]", RunOptions, defaults, several)
+    if cls:
+        title = f"{algo_name(cls)} settings [default]; a switch X is turned off by --no-X"
+        add_fields(parser, title, cls, defaults, several)
+    if "help" in command:
+        parser.print_help()
+        raise SystemExit(0)
+
+    for word in parser.parse_some(argv)[1]:
+        _explain_foreign_flag(word, cls, "resume" in command)
+    flags = {k: v for k, v in parser.parse(argv).items() if k not in command}
+    if "env_kwargs" in flags:
+        earlier = from_file.get("env_kwargs")
+        inherited = earlier if isinstance(earlier, dict) else {}
+        flags["env_kwargs"] = inherited | parse_env_kwargs(flags["env_kwargs"])
+    return Request(command, (from_file, flags))
+
+
+def _explain_foreign_flag(word: str, cls: type[Agent] | None, resuming: bool) -> None:
+    name = re.sub(r"^--(no-)?|=.*", "", word).replace("-", "_")
+    if not any(name in fields_of(other) for other in ALGORITHMS.values()):
+        return
+    if resuming:
+        raise InputError(f"{name} cannot change when a run is resumed")
+    if cls is None:
+        raise InputError("--algo is required (see --help)")
+    split(cls, {name: None})
+
+
+def _defaults_to_show(cls: type[Agent], command: dict[str, Any]) -> dict[str, Any]:
+    lookup = preset_lookup(cls, command.get("preset", "default"))
+    if "help" not in command or "env" not in command:
+        return lookup("vector")
+    from jaxrl_book.envs import atari, names
+
+    if atari.parse_name(command["env"]):
+        return lookup("atari")
+    # gymnasium is the quickest backend to load.
+    backend = "gymnasium" if command["env"] in names.ids("gymnasium") else None
+    try:
+        source = names.resolve(command["env"], names.EnvOptions(backend))
+        return lookup(presets.family(source.codec.spec))
+    except InputError:
+        return lookup(presets.family(names.resolve(command["env"]).codec.spec))

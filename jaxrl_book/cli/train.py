@@ -1,0 +1,109 @@
+"""`python -m jaxrl_book.train`."""
+
+import datetime
+import itertools
+import re
+from pathlib import Path
+from typing import Any
+
+from jaxrl_book import presets
+from jaxrl_book.agents import ALGORITHMS
+from jaxrl_book.cli import process
+from jaxrl_book.cli.flags import Parser
+from jaxrl_book.cli.request import Request, read_request
+from jaxrl_book.errors import InputError
+from jaxrl_book.runs.options import RunOptions
+
+_CLUSTER = ("coordinator", "num_processes", "process_id")
+
+
+def _parser() -> Parser:
+    usage = "%(prog)s --algo NAME --env NAME [options] | --resume DIR [--steps N] | --list WHAT"
+    parser = Parser("train", "Train an agent.", usage=usage, add_help=False)
+    parser.add_argument("--out", metavar="DIR", help="Run folder. [runs/ALGO-ENV-TIME]")
+    parser.add_argument("--resume", metavar="DIR", help="Go on from this run's last checkpoint.")
+    parser.add_argument("--list", choices=["algos", "presets", "envs"], help="List what there is.")
+    cluster = parser.add_argument_group("several machines")
+    cluster.add_argument("--coordinator", metavar="HOST:PORT", help="Address of process 0.")
+    cluster.add_argument("--num-processes", type=int, metavar="N", help="Processes in the run.")
+    cluster.add_argument("--process-id", type=int, metavar="I", help="This one, from 0.")
+    return parser
+
+
+def main(argv: list[str]) -> None:
+    request = read_request(argv, _parser)
+    if "list" in request.command:
+        print("\n".join(_listing(request.command["list"])))
+    elif "resume" in request.command:
+        _resume(request)
+    else:
+        _start(request)
+
+
+def _start(request: Request) -> None:
+    # Late, so that --help does not wait for the runners.
+    from jaxrl_book.runs import launch
+    from jaxrl_book.runs.display import Display
+    from jaxrl_book.runs.plan import make_plan
+
+    request.require("algo", "env")
+    command, display = request.command, Display()
+    if "coordinator" in command:
+        request.require("out")
+    _set_up_devices(command, request.layers[0] | request.layers[1])
+    preset = command.get("preset", "default")
+    plan = make_plan(command["algo"], command["env"], preset, request.layers, display.warn)
+    launch.start(plan, command.get("out") or _new_folder(plan.algo, command["env"]), display)
+
+
+def _resume(request: Request) -> None:
+    from jaxrl_book.runs import launch
+    from jaxrl_book.runs.display import Display
+    from jaxrl_book.runs.folder import RunFolder
+
+    command, flags = request.command, request.layers[1]
+    for name in ("algo", "env", "preset", "config", "out"):
+        if name in command:
+            raise InputError(f"--resume takes everything from the run folder; leave out --{name}")
+    index = command.get("process_id")
+    folder = RunFolder(Path(command["resume"]) / (f"process-{index}" if index else ""))
+    folder.require_run()
+    _set_up_devices(command, folder.read_config() | flags)
+    launch.resume(command["resume"], flags, Display())
+
+
+def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:
+    from jaxrl_book.runners.devices import join_cluster
+
+    process.offer_cpu_devices(RunOptions(devices=settings.get("devices", 1)).devices)
+    if not any(name in command for name in _CLUSTER):
+        return
+    if not all(name in command for name in _CLUSTER):
+        raise InputError("--coordinator, --num-processes and --process-id go together")
+    coordinator, count, index = (command[name] for name in _CLUSTER)
+    if not re.fullmatch(r".+:\d{1,5}", coordinator):
+        raise InputError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
+    if not 0 <= index < count:
+        raise InputError(f"--process-id must be from 0 to {count - 1}, not {index}")
+    join_cluster(coordinator, count, index)
+
+
+def _new_folder(algo: str, env: str) -> Path:
+    stem = re.sub(r"[^\w.-]+", "-", f"{algo}-{env}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+    suffixes = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
+    return next(path for s in suffixes if not (path := Path("runs", stem + s)).exists())
+
+
+def _listing(what: str) -> list[str]:
+    if what == "algos":
+        return [f"{name:15} {(cls.__doc__ or '').strip()}" for name, cls in ALGORITHMS.items()]
+    if what == "presets":
+        return [f"{name:15} {', '.join(presets.names(name))}" for name in ALGORITHMS]
+    from jaxrl_book.envs import atari, names
+
+    homes: dict[str, list[str]] = {game: ["Atari"] for game in atari.games()}
+    for backend in ("gymnax", "envpool", "gymnasium"):
+        for name in names.ids(backend):
+            homes.setdefault(name, []).append(backend)
+    homes |= {view: homes[original] for view, (original, _) in names.PARTIAL_VIEWS.items()}
+    return [f"{name:40} {', '.join(backends)}" for name, backends in homes.items()]

@@ -1,0 +1,1 @@
+"""Types and array maths. Nothing here knows of networks, environments or files."""

@@ -1,0 +1,114 @@
+"""What an agent needs to know of an environment: the shapes of observations and actions."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_book.errors import InputError
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One array of an observation.
+
+    `frames` is channels-first, and promises that the channels are the episode's last few frames,
+    with the first frame repeated at the start. Replay then stores each frame once.
+    """
+
+    shape: tuple[int, ...]
+    dtype: str = "float32"
+    layout: Literal["vector", "channels_first", "channels_last", "frames"] = "vector"
+
+    @property
+    def is_image(self) -> bool:
+        return self.layout != "vector"
+
+    @property
+    def shortest_side(self) -> int:
+        return min(self.shape[:2] if self.layout == "channels_last" else self.shape[1:])
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """One choice among `sizes`, or several at once if `sizes` is a tuple. Choices start at 0."""
+
+    sizes: int | tuple[int, ...]
+    dtype = "int32"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return np.shape(self.sizes)
+
+    @property
+    def factors(self) -> tuple[int, ...]:
+        return self.sizes if isinstance(self.sizes, tuple) else (self.sizes,)
+
+    @property
+    def count(self) -> int:
+        """The number of joint actions, each of which has a Q-value."""
+        return math.prod(self.factors)
+
+    def to_index(self, action: jax.Array) -> jax.Array:
+        if not self.shape:
+            return action
+        return jnp.ravel_multi_index(jnp.unstack(action, axis=-1), self.factors, mode="clip")
+
+    def from_index(self, index: jax.Array) -> jax.Array:
+        return jnp.stack(jnp.unravel_index(index, self.factors), axis=-1) if self.shape else index
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """A real vector. Bounds may be infinite."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+    dtype = "float32"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.low),)
+
+    def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where a new policy should aim. An open side is taken to lie 2 from the other."""
+        low, high = np.array(self.low), np.array(self.high)
+        has_low, has_high = np.abs(low) < 1e30, np.abs(high) < 1e30
+        low = np.where(has_low, low, np.where(has_high, high - 2, -1))
+        high = np.where(has_high, high, low + 2)
+        radius = np.maximum((high - low) / 2, 1e-6)
+        return ((high + low) / 2).astype(np.float32), radius.astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """An observation is one array, or a tuple of arrays if `observation` is a tuple."""
+
+    observation: Observation | tuple[Observation, ...]
+    action: Discrete | Continuous
+    time_limit: int | None = None
+
+    @classmethod
+    def vector(
+        cls, obs_size: int, *, num_actions: int | None = None, action_size: int | None = None
+    ) -> "Spec":
+        """Flat observations, and `num_actions` choices or `action_size` numbers in [-1, 1]."""
+        if num_actions is not None and action_size is None:
+            return cls(Observation((obs_size,)), Discrete(num_actions))
+        if action_size is not None and num_actions is None:
+            bounds = (-1.0,) * action_size, (1.0,) * action_size
+            return cls(Observation((obs_size,)), Continuous(*bounds))
+        raise InputError("give either num_actions or action_size")
+
+    @property
+    def parts(self) -> list[Observation]:
+        return jax.tree.leaves(self.observation)
+
+    def zero_obs(self, *batch: int) -> Any:
+        return jax.tree.map(lambda p: jnp.zeros(batch + p.shape, p.dtype), self.observation)
+
+    def zero_action(self, *batch: int) -> jax.Array:
+        return jnp.zeros(batch + self.action.shape, self.action.dtype)

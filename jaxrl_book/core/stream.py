@@ -1,0 +1,144 @@
+"""The one format in which experience travels, from a single transition to a whole episode.
+
+An environment resets on the step *after* an ending, so a final observation has a row of its own
+and no `next_obs` is stored. The step out of that row is not a transition: `valid` marks it.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+
+from jaxrl_book.core.spec import Discrete, Spec
+from jaxrl_book.errors import InputError
+
+
+class TimeStep(struct.PyTreeNode):
+    """What the environment shows. `reward` was earned on arriving at `obs`."""
+
+    obs: Any
+    reward: Any
+    first: Any
+    terminated: Any
+    truncated: Any
+
+    @property
+    def last(self) -> Any:
+        return self.terminated | self.truncated
+
+    @classmethod
+    def start(cls, obs: Any) -> "TimeStep":
+        """The first step of an episode in each of a batch of environments."""
+        no = np.zeros(len(jax.tree.leaves(obs)[0]), bool)
+        return cls(obs, no.astype(np.float32), ~no, no, no)
+
+
+class Trajectory(struct.PyTreeNode):
+    """`timestep[T+1, B]`, `action[T, B]`, `extras[T, B]`, and `carry[B]` from before step 0."""
+
+    timestep: TimeStep
+    action: Any
+    extras: dict[str, Any] = struct.field(default_factory=dict)
+    carry: dict[str, Any] = struct.field(default_factory=dict)
+
+    @property
+    def valid(self) -> Any:
+        """[T, B]: which steps are transitions, and not a reset or the seam of a cut episode."""
+        return ~self.timestep.last[:-1] & ~self.timestep.first[1:]
+
+    @property
+    def continues(self) -> jax.Array:
+        """[T, B]: whether the next step is in this trajectory and in the same episode."""
+        valid = self.valid
+        return valid & jnp.concatenate([valid[1:], jnp.zeros_like(valid[:1])])
+
+    def discounts(self, gamma: jax.Array | float) -> jax.Array:
+        """[T, B]: termination zeroes the bootstrap; a time limit does not."""
+        return jnp.where(self.timestep.terminated[1:], 0.0, gamma)
+
+    def window(self, start: int, stop: int) -> "Trajectory":
+        """Steps `start` to `stop`. The carry is passed on as it is."""
+        timestep = jax.tree.map(lambda x: x[start : stop + 1], self.timestep)
+        action, extras = jax.tree.map(lambda x: x[start:stop], (self.action, self.extras))
+        return Trajectory(timestep, action, extras, self.carry)
+
+
+class Batch(struct.PyTreeNode):
+    """B trajectories, each with an importance weight."""
+
+    trajectory: Trajectory
+    weight: Any
+
+    @classmethod
+    def of(cls, trajectory: Trajectory) -> "Batch":
+        return cls(trajectory, jnp.ones(trajectory.timestep.reward.shape[1:2]))
+
+    @classmethod
+    def from_transitions(
+        cls,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any = None,
+        *,
+        next_action: Any = None,
+        weight: Any = None,
+    ) -> "Batch":
+        """A batch of B separate transitions. The SARSA agents also need `next_action`."""
+        obs, next_obs = _arrays(obs), _arrays(next_obs)
+        size = jax.tree.leaves(obs)[0].shape[:1]
+        no = jnp.zeros(size, bool)
+        truncated = no if truncated is None else truncated
+        weight = jnp.ones(size) if weight is None else weight
+        action = jnp.asarray(action)
+        _expect("action", action, size + action.shape[1:])
+        columns = dict(reward=reward, terminated=terminated, truncated=truncated, weight=weight)
+        for name, column in columns.items():
+            _expect(name, jnp.asarray(column), size)
+        jax.tree.map(lambda new, old: _expect("next_obs", new, old.shape), next_obs, obs)
+
+        ending = jnp.asarray(terminated, bool), jnp.asarray(truncated, bool)
+        arrival = TimeStep(next_obs, jnp.asarray(reward, jnp.float32), no, *ending)
+        steps, actions = [TimeStep(obs, jnp.zeros(size), no, no, no), arrival], [action]
+        if next_action is not None:
+            # A second step that only carries the action: `first` keeps it out of every loss.
+            actions.append(_expect("next_action", jnp.asarray(next_action), action.shape))
+            steps.append(arrival.replace(first=~no))
+        timestep = jax.tree.map(lambda *rows: jnp.stack(rows), *steps)
+        return cls(Trajectory(timestep, jnp.stack(actions)), jnp.asarray(weight, jnp.float32))
+
+    def check(self, spec: Spec) -> None:
+        """Raise an `InputError` that names the first field of the wrong shape or type."""
+        trajectory, timestep = self.trajectory, self.trajectory.timestep
+        if jnp.ndim(trajectory.action) < 2:
+            raise InputError(f"action must be [time, batch, ...], not {trajectory.action.shape}")
+        time, size = trajectory.action.shape[:2]
+        _expect("action", trajectory.action, (time, size, *spec.action.shape))
+        whole = jnp.issubdtype(trajectory.action.dtype, jnp.integer)
+        if isinstance(spec.action, Discrete) and not whole:
+            raise InputError(f"action must hold integers, not {trajectory.action.dtype}")
+        if len(jax.tree.leaves(timestep.obs)) != len(spec.parts):
+            raise InputError(f"obs must be {len(spec.parts)} array(s), as in the spec")
+        for obs, part in zip(jax.tree.leaves(timestep.obs), spec.parts, strict=True):
+            _expect("obs", obs, (time + 1, size, *part.shape))
+        for name in ("reward", "first", "terminated", "truncated"):
+            column = _expect(name, getattr(timestep, name), (time + 1, size))
+            if name != "reward" and column.dtype != bool:
+                raise InputError(f"{name} must hold booleans, not {column.dtype}")
+        for name, extra in trajectory.extras.items():
+            _expect(f"extras[{name!r}]", extra, (time, size, *extra.shape[2:]))
+        _expect("weight", self.weight, (size,))
+
+
+def _arrays(obs: Any) -> Any:
+    return tuple(map(jnp.asarray, obs)) if isinstance(obs, tuple) else jnp.asarray(obs)
+
+
+def _expect(name: str, array: Any, shape: tuple[int, ...]) -> Any:
+    if jnp.shape(array) != shape:
+        raise InputError(f"{name} has shape {jnp.shape(array)}; expected {shape}")
+    return array

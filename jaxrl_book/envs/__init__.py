@@ -1,0 +1,1 @@
+"""Environment names and spaces, and adapters for gymnax, envpool and gymnasium."""

@@ -1,0 +1,67 @@
+"""The interface of a batch of environments that run outside JAX."""
+
+import abc
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_book.core.stream import TimeStep
+from jaxrl_book.envs.spaces import Codec
+
+
+class HostEnv(abc.ABC):
+    """Environments that reset on the step after an ending, and ignore that step's action.
+
+    `episode_over` says which streams finished a scored episode on the latest step. On Atari that
+    is a whole game, although `terminated` may also mark a lost life.
+    """
+
+    streams: int
+    codec: Codec
+    timestep: TimeStep
+    episode_over: np.ndarray
+
+    @abc.abstractmethod
+    def reset(self) -> TimeStep:
+        """Start the first episodes."""
+
+    @abc.abstractmethod
+    def advance(self, action: np.ndarray, ids: np.ndarray | None) -> TimeStep:
+        """Step the streams `ids`, or all of them, and set `episode_over` for every stream."""
+
+    @abc.abstractmethod
+    def render(self) -> np.ndarray:
+        """An RGB picture of the first stream."""
+
+    @abc.abstractmethod
+    def close(self) -> None: ...
+
+    def step(self, action: np.ndarray, active: np.ndarray | None = None) -> TimeStep:
+        """Streams that are not `active` wait: they show their last step again, with no reward."""
+        if active is None or active.all():
+            self.timestep = self.advance(action, None)
+            return self.timestep
+        ids = np.flatnonzero(active)
+        waiting = self.timestep.replace(reward=np.zeros(self.streams, np.float32))
+        self.timestep = merge(waiting, self.advance(action[ids], ids), ids)
+        return self.timestep
+
+    def mark_over(self, over: np.ndarray, ids: np.ndarray | None) -> None:
+        self.episode_over = over if ids is None else merge(np.zeros(self.streams, bool), over, ids)
+
+
+def merge(whole: Any, part: Any, ids: np.ndarray) -> Any:
+    """A copy of `whole` with the rows `ids` taken from `part`."""
+
+    def put(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        merged = old.copy()
+        merged[ids] = new
+        return merged
+
+    return jax.tree.map(put, whole, part)
+
+
+def stream_seeds(seed: np.random.SeedSequence, count: int) -> list[int]:
+    """Unrelated int32 seeds. With `seed + i`, runs with adjacent seeds would share streams."""
+    return (seed.generate_state(count) >> 1).tolist()

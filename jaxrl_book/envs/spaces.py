@@ -1,0 +1,168 @@
+"""Translate between an environment's spaces and the arrays that agents work with.
+
+Spaces are first described as plain data, so that a run folder can hold them and a saved agent can
+act without its environment. Agents see each image as an array of its own, and everything else as
+one float vector in which choices are one-hot.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from jaxrl_book.core.spec import Continuous, Discrete, Observation, Spec
+from jaxrl_book.errors import InputError
+
+Description = dict[str, Any]
+_OBSERVATIONS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
+_ACTIONS = ("Box", "Discrete", "MultiDiscrete")
+
+
+def describe(space: Any, role: str) -> Description:
+    """A gymnasium or gymnax space as JSON-ready data. `role` is "observation" or "action"."""
+    supported = _ACTIONS if role == "action" else _OBSERVATIONS
+    kinds = [base.__name__ for base in type(space).__mro__ if base.__name__ in supported]
+    if not kinds:
+        raise InputError(
+            f"{type(space).__name__} {role} spaces are not supported; use {', '.join(supported)}"
+        )
+    kind = kinds[0]
+    if kind in ("Dict", "Tuple"):
+        items = space.spaces.items() if kind == "Dict" else enumerate(space.spaces)
+        return {"type": kind, "items": [[key, describe(item, role)] for key, item in items]}
+    shape = [int(size) for size in np.atleast_1d(space.shape)]
+    description = {"type": kind, "shape": shape, "dtype": np.dtype(space.dtype).name}
+    if kind in ("Discrete", "MultiDiscrete"):
+        sizes = np.ravel(space.n if kind == "Discrete" else space.nvec)
+        start = np.ravel(getattr(space, "start", 0 * sizes))
+        return description | {"sizes": sizes.tolist(), "start": start.tolist()}
+    if kind == "Box" and role == "action":
+        for bound in ("low", "high"):
+            values = np.broadcast_to(getattr(space, bound), shape)
+            description[bound] = values.astype(float).ravel().tolist()
+    return description
+
+
+@dataclass(frozen=True)
+class Codec:
+    """`encode` and `decode` take batches, as NumPy or as JAX arrays.
+
+    `keep` hides all but some entries of the vector. `frames` marks an Atari frame stack.
+    """
+
+    observation: Description
+    action: Description
+    time_limit: int | None = None
+    keep: list[int] | None = None
+    frames: bool = False
+
+    @cached_property
+    def spec(self) -> Spec:
+        example = self.encode_leaves([np.zeros((1, *d["shape"]), d["dtype"]) for d in self._leaves])
+        images = [d for d in self._leaves if _is_image(d)]
+        layouts = ["frames" if self.frames else _layout(d) for d in images] + ["vector"]
+        arrays = example if isinstance(example, tuple) else (example,)
+        parts = tuple(
+            Observation(x.shape[1:], x.dtype.name, layout)  # type: ignore[arg-type]
+            for x, layout in zip(arrays, layouts, strict=False)
+        )
+        return Spec(parts if len(parts) > 1 else parts[0], self._action_spec(), self.time_limit)
+
+    def split(self, obs: Any) -> list[Any]:
+        """The arrays inside a nested observation, in a fixed order."""
+        return [leaf for _, leaf in _walk(self.observation, obs)]
+
+    def encode(self, obs: Any, xp: Any = np) -> Any:
+        return self.encode_leaves(self.split(obs), xp)
+
+    def encode_each(self, observations: list[Any]) -> Any:
+        """Like `encode`, for a list of single observations."""
+        columns = zip(*map(self.split, observations), strict=True)
+        return self.encode_leaves([np.array(column) for column in columns])
+
+    def encode_leaves(self, leaves: list[Any], xp: Any = np) -> Any:
+        images, vectors = [], []
+        for (description, shape, is_image), x in zip(self._plan, leaves, strict=True):
+            if x.shape[1:] != shape and (is_image or math.prod(x.shape[1:]) != math.prod(shape)):
+                raise InputError(f"obs has shape {x.shape[1:]}, but its space says {shape}")
+            if is_image:
+                images.append(_image(description, x, xp))
+            elif "sizes" in description:
+                x = x.reshape(len(x), -1) - xp.asarray(description["start"])
+                sizes = enumerate(description["sizes"])
+                vectors += [x[:, i, None] == xp.arange(size) for i, size in sizes]
+            else:
+                vectors.append(x.reshape(len(x), -1))
+        if vectors:
+            vector = vectors[0] if len(vectors) == 1 else xp.concatenate(vectors, axis=1)
+            vector = vector if self.keep is None else vector[:, np.array(self.keep)]
+            images.append(vector.astype(np.float32))
+        return tuple(images) if len(images) > 1 else images[0]
+
+    def decode(self, action: Any, xp: Any = np) -> Any:
+        """Actions that the environment accepts: offset by `start`, or clipped to the bounds."""
+        space = self.action
+        if space["type"] == "Box":
+            action = xp.clip(xp.where(action == action, action, 0), *self._bounds)
+            action = action if space["dtype"].startswith("float") else xp.round(action)
+        elif any(space["start"]):
+            action = action.reshape(len(action), -1) + xp.asarray(space["start"])
+        action = action.reshape(len(action), *space["shape"])
+        return action.astype(space["dtype"]) if xp is np else action
+
+    @cached_property
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.action["low"]), np.array(self.action["high"])
+
+    @cached_property
+    def _leaves(self) -> list[Description]:
+        leaves = [description for description, _ in _walk(self.observation, None)]
+        if not leaves:
+            raise InputError("the observation space is empty")
+        return leaves
+
+    @cached_property
+    def _plan(self) -> list[tuple[Description, tuple[int, ...], bool]]:
+        return [(d, tuple(d["shape"]), _is_image(d)) for d in self._leaves]
+
+    def _action_spec(self) -> Discrete | Continuous:
+        if self.action["type"] == "Box":
+            return Continuous(tuple(self.action["low"]), tuple(self.action["high"]))
+        sizes = tuple(self.action["sizes"])
+        return Discrete(sizes[0] if self.action["type"] == "Discrete" else sizes)
+
+
+def _walk(description: Description, obs: Any) -> Iterator[tuple[Description, Any]]:
+    if "items" not in description:
+        yield description, obs
+        return
+    for key, item in description["items"]:
+        if isinstance(obs, Mapping) and key not in obs:
+            raise InputError(f"obs has no {key!r}, which its space promises")
+        yield from _walk(item, None if obs is None else obs[key])
+
+
+def _layout(description: Description) -> str:
+    shape = description["shape"]
+    return "channels_first" if len(shape) == 3 and shape[0] < shape[2] else "channels_last"
+
+
+def _is_image(description: Description) -> bool:
+    """A grid of at least 3x3 with channels, a stack of those, or a large grey picture."""
+    shape = description["shape"]
+    if description["type"] != "Box" or not 2 <= len(shape) <= 4:
+        return False
+    if len(shape) == 2:
+        return min(shape) >= (3 if description["dtype"] == "uint8" else 36)
+    channels_last = len(shape) == 3 and _layout(description) == "channels_last"
+    return min(shape[:2] if channels_last else shape[1:3]) >= 3
+
+
+def _image(description: Description, x: Any, xp: Any) -> Any:
+    x = xp.asarray(x, np.uint8 if description["dtype"] == "uint8" else np.float32)
+    if x.ndim == 5:
+        return xp.moveaxis(x, 1, 3).reshape(len(x), *x.shape[2:4], -1)
+    return x if x.ndim == 4 else x[..., None]

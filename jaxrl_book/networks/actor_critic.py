@@ -1,0 +1,73 @@
+"""A policy, with or without a critic, on one torso or two."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_book.core.distributions import Categorical, Distribution, Gaussian, MultiCategorical
+from jaxrl_book.core.spec import Continuous, Discrete
+from jaxrl_book.networks.layers import Style
+from jaxrl_book.networks.recurrent import LSTM, Memory
+
+
+class PolicyHead(nn.Module):
+    """For continuous actions, the mean is scaled to the action's bounds.
+
+    `gaussian` is `free` (a linear mean and one learnt deviation per dimension) or `bounded`
+    (a tanh mean and a softplus deviation that depends on the state).
+    """
+
+    action: Discrete | Continuous
+    style: Style
+    gaussian: str
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> Distribution:
+        if isinstance(self.action, Discrete):
+            factors = self.action.factors
+            logits = self.style.linear(features, sum(factors), "logits", near_zero=True)
+            if not self.action.shape:
+                return Categorical(logits)
+            pieces = jnp.split(logits, np.cumsum(factors[:-1], dtype=int), axis=-1)
+            return MultiCategorical(tuple(map(Categorical, pieces)))
+
+        centre, radius = self.action.centre_and_radius()
+        mean = self.style.linear(features, len(centre), "mean", near_zero=True)
+        if self.gaussian == "bounded":
+            std = nn.softplus(self.style.linear(features, len(centre), "std", near_zero=True))
+            return Gaussian(centre + radius * jnp.tanh(mean), std + 1e-5)
+        std = radius * jnp.exp(self.param("log_std", nn.initializers.zeros, centre.shape))
+        return Gaussian(centre + radius * mean, jnp.broadcast_to(std, mean.shape))
+
+
+class ActorCritic(nn.Module):
+    """Without a `critic_torso`, the critic shares the actor's features.
+
+    With `lstm_size`, each torso feeds an LSTM, `memory` has an entry for each, and inputs are
+    time-major. Otherwise `memory` and `first` are not used.
+    """
+
+    torso: nn.Module
+    policy: PolicyHead
+    has_critic: bool = True
+    critic_torso: nn.Module | None = None
+    lstm_size: int | None = None
+
+    @nn.compact
+    def __call__(
+        self, obs: Any, memory: tuple[Memory, ...] | None = None, first: Any = None
+    ) -> tuple[Distribution, jax.Array, tuple[Memory, ...] | None]:
+        features = [torso(obs) for torso in (self.torso, self.critic_torso) if torso is not None]
+        if self.lstm_size is not None and memory is not None:
+            outputs = [
+                LSTM(self.lstm_size, name=name)(old, x, first)
+                for name, old, x in zip(("lstm", "critic_lstm"), memory, features, strict=False)
+            ]
+            memory, features = tuple(new for new, _ in outputs), [x for _, x in outputs]
+        policy = self.policy(features[0])
+        if not self.has_critic:
+            return policy, jnp.zeros(features[0].shape[:-1]), memory
+        return policy, self.policy.style.linear(features[-1], 1, "value")[..., 0], memory

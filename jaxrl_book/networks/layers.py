@@ -1,0 +1,95 @@
+"""Dense and convolutional layers that share one choice of activation, initialiser and dtype."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxrl_book.networks.convolution import convolve
+
+_ACTIVATIONS = {"relu": nn.relu, "relu6": nn.relu6, "selu": nn.selu, "tanh": nn.tanh}
+_scaled = nn.initializers.variance_scaling
+# For each scheme, the initialisers of convolution and dense kernels.
+_KERNELS = {
+    "lecun": (_scaled(1.0, "fan_in", "uniform"),) * 2,
+    "torch": (_scaled(1 / 3, "fan_in", "uniform"),) * 2,
+    "orthogonal": (nn.initializers.orthogonal(2**0.5),) * 2,
+    "xavier_kaiming": (_scaled(1.0, "fan_avg", "normal"), _scaled(2.0, "fan_in", "normal")),
+}
+
+
+@dataclass(frozen=True)
+class Style:
+    activation: str = "relu"
+    init: str = "lecun"
+    layer_norm: bool = False
+    dtype: str = "float32"
+    motion_gain: float | None = None
+
+    def activate(self, x: jax.Array) -> jax.Array:
+        return _ACTIVATIONS[self.activation](x)
+
+    def bias_init(self, fan_in: int) -> Any:
+        if self.init != "torch":
+            return nn.initializers.zeros
+        bound = fan_in**-0.5
+        return lambda key, shape, dtype=jnp.float32: jax.random.uniform(
+            key, shape, dtype, -bound, bound
+        )
+
+    def linear(self, x: jax.Array, size: int, name: str, *, near_zero: bool = False) -> jax.Array:
+        """A float32 output layer. `near_zero` starts a policy out close to uniform."""
+        kernel_init = _KERNELS[self.init][1]
+        if near_zero and self.init != "torch":
+            kernel_init = _scaled(1e-4, "fan_in", "uniform")
+        bias_init = self.bias_init(x.shape[-1])
+        return nn.Dense(size, kernel_init=kernel_init, bias_init=bias_init, name=name)(x)
+
+    def hidden(self, x: jax.Array, sizes: tuple[int, ...], name: str) -> jax.Array:
+        """Dense layers with activations, computed in `dtype` and returned as float32."""
+        for index, size in enumerate(sizes):
+            x = nn.Dense(
+                size,
+                kernel_init=_KERNELS[self.init][1],
+                bias_init=self.bias_init(x.shape[-1]),
+                dtype=self.dtype,
+                name=f"{name}_{index}",
+            )(x)
+            if self.layer_norm:
+                x = nn.LayerNorm(epsilon=1e-5, dtype=self.dtype, name=f"{name}_norm_{index}")(x)
+            x = self.activate(x)
+        return x.astype(jnp.float32)
+
+
+class Conv(nn.Module):
+    """An unpadded convolution with the parameters of `nn.Conv`. Bytes count as 0 to 1.
+
+    With `motion_gain`, the channels are frames, and the weights apply to the newest frame, less
+    its mean brightness, and to the amplified differences between neighbours. A still background
+    then no longer drowns the gradient of what moves.
+    """
+
+    features: int
+    size: int
+    stride: int
+    style: Style
+    motion_gain: float | None = None
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        kernel = self.param("kernel", _KERNELS[self.style.init][0], shape)
+        bias = self.param("bias", self.style.bias_init(self.size**2 * x.shape[-1]), shape[-1:])
+        # Every change of input is linear, so it is made to the small kernel and bias instead.
+        if x.dtype == jnp.uint8:
+            kernel = kernel / 255
+        if self.motion_gain is not None:
+            newest, differences = kernel[:, :, :1], self.motion_gain * kernel[:, :, 1:]
+            as_later = jnp.concatenate([jnp.zeros_like(newest), differences], axis=2)
+            kernel = as_later - jnp.concatenate([differences, -newest], axis=2)
+            brightness = x[:, ::4, ::4, -1:].mean((1, 2), jnp.float32, keepdims=True)
+            bias = bias - brightness * newest.sum((0, 1, 2))
+        dtype = self.style.dtype
+        return convolve(x, kernel.astype(dtype), self.stride) + bias.astype(dtype)

@@ -1,0 +1,55 @@
+"""Networks that give action values, or a distribution of values per action."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxrl_book.networks.layers import Style
+from jaxrl_book.networks.recurrent import LSTM, Memory
+
+
+class QHead(nn.Module):
+    """Outputs [..., actions], or [..., actions, atoms]. A dueling head is V + A - mean(A)."""
+
+    actions: int
+    style: Style
+    dueling: bool = False
+    atoms: int | None = None
+    hidden_sizes: tuple[int, ...] = ()
+
+    @nn.compact
+    def __call__(self, features: jax.Array) -> jax.Array:
+        def stream(name: str, rows: int) -> jax.Array:
+            x = self.style.hidden(features, self.hidden_sizes, f"{name}_dense")
+            x = self.style.linear(x, rows * (self.atoms or 1), name)
+            return x.reshape(*x.shape[:-1], rows, self.atoms or 1)
+
+        q = stream("q", self.actions)
+        if self.dueling:
+            q = stream("value", 1) + q - q.mean(-2, keepdims=True)
+        return q if self.atoms else q[..., 0]
+
+
+class QNetwork(nn.Module):
+    torso: nn.Module
+    head: QHead
+
+    def __call__(self, obs: Any) -> jax.Array:
+        return self.head(self.torso(obs))
+
+
+class RecurrentQNetwork(nn.Module):
+    """Time-major. `side_input` joins the torso's features on their way into the LSTM."""
+
+    torso: nn.Module
+    lstm: LSTM
+    head: QHead
+
+    def __call__(
+        self, memory: Memory, obs: Any, side_input: jax.Array, first: jax.Array
+    ) -> tuple[Memory, jax.Array]:
+        features = jnp.concatenate([self.torso(obs), side_input], axis=-1)
+        memory, hidden = self.lstm(memory, features, first)
+        return memory, self.head(hidden)

@@ -1,0 +1,51 @@
+"""An LSTM that forgets at the start of each episode."""
+
+from collections.abc import Callable
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+Memory = tuple[jax.Array, jax.Array]
+
+
+def empty_memory(streams: int, size: int) -> Memory:
+    return jnp.zeros((streams, size)), jnp.zeros((streams, size))
+
+
+def unroll(
+    cell: Callable[[Any, jax.Array], tuple[Any, jax.Array]],
+    memory: Any,
+    inputs: jax.Array,
+    first: jax.Array,
+) -> tuple[Any, jax.Array]:
+    """Run `cell` over `inputs[T, B, ...]`, zeroing a stream's memory wherever `first` is true."""
+
+    def step(memory: Any, row: tuple[jax.Array, jax.Array]) -> tuple[Any, jax.Array]:
+        x, starts = row
+        return cell(jax.tree.map(lambda m: jnp.where(starts[:, None], 0.0, m), memory), x)
+
+    return jax.lax.scan(step, memory, (inputs, first))
+
+
+class LSTM(nn.Module):
+    """Memory is (cell, hidden); gates are in PyTorch's order: input, forget, cell, output."""
+
+    size: int
+
+    @nn.compact
+    def __call__(self, memory: Memory, x: jax.Array, first: jax.Array) -> tuple[Memory, jax.Array]:
+        init = nn.initializers.lecun_uniform()
+        kernel = self.param("recurrent_kernel", init, (self.size, 4 * self.size))
+
+        def cell(memory: Memory, projected: jax.Array) -> tuple[Memory, jax.Array]:
+            c, h = memory
+            i, f, g, o = jnp.split(projected + h @ kernel, 4, axis=-1)
+            c = nn.sigmoid(f) * c + nn.sigmoid(i) * jnp.tanh(g)
+            h = nn.sigmoid(o) * jnp.tanh(c)
+            return (c, h), h
+
+        # One large product for all the steps, outside the loop.
+        projected = nn.Dense(4 * self.size, kernel_init=init, name="input")(x)
+        return unroll(cell, memory, projected, first)

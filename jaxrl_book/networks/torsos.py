@@ -1,0 +1,99 @@
+"""Torsos turn observations, with any leading axes, into feature vectors."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxrl_book.core.spec import Observation, Spec
+from jaxrl_book.errors import InputError
+from jaxrl_book.networks.layers import Conv, Style
+
+
+class Architecture(NamedTuple):
+    convolutions: tuple[tuple[int, int, int], ...]  # features, kernel size, stride
+    hidden_sizes: tuple[int, ...]
+    smallest_side: int
+
+
+ARCHITECTURES = {
+    "nature": Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), (512,), 36),
+    "small": Architecture(((32, 5, 5), (64, 4, 4)), (256,), 20),
+    "minatar": Architecture(((16, 3, 1),), (128,), 3),
+    "mlp": Architecture((), (64, 64), 0),
+}
+
+
+def architecture_for(name: str, part: Observation) -> Architecture:
+    """The named architecture; for `auto`, the Nature CNN where it fits and MinAtar's elsewhere."""
+    if not part.is_image:
+        return ARCHITECTURES["mlp"]
+    if name == "auto":
+        name = "nature" if part.shortest_side >= 36 else "minatar"
+    if part.shortest_side < (side := ARCHITECTURES[name].smallest_side):
+        raise InputError(f"network {name} needs images of at least {side}x{side}, not {part.shape}")
+    return ARCHITECTURES[name]
+
+
+def check_architecture(name: str, spec: Spec) -> None:
+    if name not in ("auto", "mlp") and not any(part.is_image for part in spec.parts):
+        raise InputError(f"network {name} is for images, and this environment shows none")
+    for part in spec.parts:
+        architecture_for(name, part)
+
+
+class Torso(nn.Module):
+    """Convolutions over each image, then dense layers over all the parts together."""
+
+    spec: Spec
+    architecture: str
+    hidden_sizes: tuple[int, ...] | None
+    style: Style
+
+    @nn.compact
+    def __call__(self, obs: Any) -> jax.Array:
+        leading, parts = _one_batch_axis(self.spec, obs)
+        architectures = [architecture_for(self.architecture, part) for part in self.spec.parts]
+        features, depth = [], 0
+        for x, architecture in zip(parts, architectures, strict=True):
+            for layer in architecture.convolutions:
+                gain = self.style.motion_gain if depth == 0 else None
+                x = self.style.activate(Conv(*layer, self.style, gain, name=f"conv_{depth}")(x))
+                depth += 1
+            features.append(_as_float(x).reshape(len(x), -1))
+        sizes = self.hidden_sizes
+        if sizes is None:
+            sizes = max(architecture.hidden_sizes for architecture in architectures)
+        x = self.style.hidden(jnp.concatenate(features, -1), sizes, "dense")
+        return x.reshape(*leading, -1)
+
+
+class CustomTorso(nn.Module):
+    """Gives the user's module float observations with one batch axis and channels last."""
+
+    spec: Spec
+    module: nn.Module
+
+    @nn.compact
+    def __call__(self, obs: Any) -> jax.Array:
+        leading, parts = _one_batch_axis(self.spec, obs)
+        inputs = jax.tree.unflatten(jax.tree.structure(obs), map(_as_float, parts))
+        return self.module(inputs).reshape(*leading, -1)
+
+
+def _one_batch_axis(spec: Spec, obs: Any) -> tuple[tuple[int, ...], list[jax.Array]]:
+    parts = []
+    for x, part in zip(jax.tree.leaves(obs), spec.parts, strict=True):
+        leading = x.shape[: x.ndim - len(part.shape)]
+        x = x.reshape(-1, *part.shape)
+        if not part.is_image:
+            x = x.astype(jnp.float32)
+        parts.append(x.transpose(0, 2, 3, 1) if part.layout in ("channels_first", "frames") else x)
+    return leading, parts
+
+
+def _as_float(x: jax.Array) -> jax.Array:
+    if x.dtype == jnp.uint8:
+        return x.astype(jnp.float32) / 255
+    return x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(jnp.float32)

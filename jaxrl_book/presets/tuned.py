@@ -1,0 +1,154 @@
+"""What each algorithm changes from its class's defaults, for each family of environments.
+
+Every family starts from `vector`. Here `num_envs` is the total, which the actors share.
+"""
+
+from typing import Any
+
+Table = dict[str, Any]
+
+_CONTINUOUS: Table = {"normalize_obs": True, "normalize_rewards": True, "entropy_weight": 0.0}
+_PIXEL_POLICY: Table = {"activation": "relu", "steps": 10_000_000}
+_PIXEL_ACTOR_CRITIC: Table = _PIXEL_POLICY | {"shared_torso": True, "num_envs": 16}
+_ATARI: Table = {"clip_rewards": True, "motion_gain": 4.0}
+
+_GRID_Q: Table = {
+    "steps": 2_000_000,
+    "num_envs": 16,
+    "learning_rate": 5e-4,
+    "batch_size": 32,
+    "train_every": 4,
+    "target_period": 250,
+    "warmup_steps": 5_000,
+    "exploration_steps": 100_000,
+}
+_IMAGE_Q: Table = {
+    "steps": 1_000_000,
+    "num_envs": 16,
+    "learning_rate": 2.5e-4,
+    "final_rate_fraction": 0.2,
+    "optimizer_eps": 3.75e-5,
+    "n_step": 5,
+    "batch_size": 32,
+    "train_every": 8,
+    "target_period": 250,
+    "warmup_steps": 5_000,
+    "exploration_steps": 30_000,
+    "epsilon_end": 0.01,
+}
+_ATARI_Q: Table = _IMAGE_Q | _ATARI | {"replay_capacity": 200_000}
+_CLIPPED_SUPPORT: Table = {"v_min": -10.0, "v_max": 10.0}
+_ATARI_C51: Table = {
+    "steps": 600_000,
+    "learning_rate": 4e-4,
+    "final_rate_fraction": 0.1,
+    "train_every": 12,
+    "replay_capacity": 100_000,
+    "exploration_steps": 40_000,
+    "n_step": 8,
+    "dueling": True,
+    "prioritized": True,
+    "priority_exponent": 0.5,
+}
+
+_DQN: dict[str, Table] = {
+    "vector": {"steps": 300_000, "num_envs": 8},
+    "grid": _GRID_Q,
+    "image": _IMAGE_Q | {"huber_delta": 1.0},
+    "atari": _ATARI_Q | {"huber_delta": 1.0},
+}
+
+_PIXEL_A2C: Table = _PIXEL_ACTOR_CRITIC | {
+    "optimizer": "rmsprop",
+    "optimizer_eps": 1e-5,
+    "learning_rate": 7e-4,
+    "rollout_length": 5,
+    "max_grad_norm": 0.5,
+    "value_weight": 0.25,
+}
+_ATARI_POLICY: Table = _ATARI | {"normalize_rewards": False}
+_A2C: dict[str, Table] = {
+    "vector": {"steps": 500_000, "num_envs": 8},
+    "continuous": _CONTINUOUS | {"steps": 1_000_000, "learning_rate": 1e-3},
+    "grid": _PIXEL_A2C,
+    "image": _PIXEL_A2C,
+    "atari": _PIXEL_A2C | _ATARI_POLICY,
+}
+
+_PIXEL_PPO: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 2.5e-4, "clip": 0.1, "num_envs": 8}
+_PIXEL_A3C: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 1e-4, "rollout_length": 20}
+_PIXEL_ASYNC: Table = {
+    "steps": 10_000_000,
+    "learning_rate": 1e-4,
+    "exploration_steps": 1_000_000,
+    "target_period": 10_000,
+}
+_ASYNC_VALUE: dict[str, Table] = {
+    "vector": {"steps": 500_000, "num_envs": 32, "actors": 4},
+    "grid": _PIXEL_ASYNC,
+    "image": _PIXEL_ASYNC,
+    "atari": _PIXEL_ASYNC | _ATARI,
+}
+
+_PIXEL_R2D2: Table = {
+    "steps": 5_000_000,
+    "hidden_sizes": None,
+    "lstm_size": 256,
+    "learning_rate": 2.5e-4,
+    "gamma": 0.997,
+    "batch_size": 16,
+    "train_every": 64,
+    "target_period": 250,
+    "warmup_steps": 5_000,
+}
+
+TUNED: dict[str, dict[str, Table]] = {
+    "reinforce": {
+        "vector": {"steps": 500_000, "num_envs": 4},
+        "continuous": _CONTINUOUS | {"steps": 1_000_000},
+        "grid": _PIXEL_POLICY | {"learning_rate": 1e-3},
+        "image": _PIXEL_POLICY | {"learning_rate": 1e-4},
+        "atari": _PIXEL_POLICY | _ATARI | {"learning_rate": 1e-4},
+    },
+    "sarsa": {
+        "vector": {"steps": 500_000, "num_envs": 16},
+        "grid": {"steps": 5_000_000, "exploration_steps": 500_000},
+        "image": {"steps": 10_000_000, "exploration_steps": 1_000_000, "learning_rate": 1e-4},
+        "atari": _ATARI
+        | {"steps": 10_000_000, "exploration_steps": 1_000_000, "learning_rate": 1e-4},
+    },
+    "dqn": _DQN,
+    "double_dqn": _DQN,
+    "double_dqn_per": _DQN,
+    "a2c_nstep": _A2C,
+    "a2c_gae": _A2C,
+    "ppo": {
+        "vector": {"steps": 300_000, "num_envs": 8},
+        "continuous": _CONTINUOUS | {"steps": 2_000_000, "num_envs": 32, "epochs": 10},
+        "grid": _PIXEL_ACTOR_CRITIC | {"num_envs": 64, "steps": 3_000_000},
+        "image": _PIXEL_PPO,
+        "atari": _PIXEL_PPO | _ATARI_POLICY,
+    },
+    "a3c": {
+        "vector": {"steps": 500_000, "num_envs": 32, "actors": 4},
+        "continuous": _CONTINUOUS | {"steps": 1_000_000},
+        "grid": _PIXEL_A3C | {"learning_rate": 5e-4},
+        "image": _PIXEL_A3C,
+        "atari": _PIXEL_A3C | _ATARI,
+    },
+    "async_q": _ASYNC_VALUE,
+    "async_sarsa": _ASYNC_VALUE,
+    "async_nstep_q": _ASYNC_VALUE,
+    "c51": {
+        "vector": _DQN["vector"],
+        "grid": _GRID_Q | {"v_min": -10.0, "v_max": 40.0},
+        "image": _IMAGE_Q,
+        "atari": _ATARI_Q | _CLIPPED_SUPPORT | _ATARI_C51,
+    },
+    "r2d2": {
+        "vector": {"steps": 300_000, "num_envs": 16},
+        "grid": _PIXEL_R2D2 | {"lstm_size": 128},
+        "image": _PIXEL_R2D2,
+        "atari": _PIXEL_R2D2 | {"motion_gain": 4.0, "life_loss": False, "replay_capacity": 200_000},
+    },
+}

@@ -1,0 +1,1 @@
+"""Replay as pure functions. Every array leads with a stream axis, so devices split it."""

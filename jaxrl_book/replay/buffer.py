@@ -1,0 +1,177 @@
+"""Windows of experience from a ring, drawn uniformly or by priority.
+
+Windows start on a grid of slots, `stride` rows apart. A slot's age is how many slots it lies
+behind the cursor: the youngest windows are not complete yet, and the oldest have lost the frames
+that their first stack needs, so only a range of ages can be drawn.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxrl_book.core.experience import Replayed
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.stream import Batch, Trajectory
+from jaxrl_book.errors import InputError
+from jaxrl_book.replay import frames, sum_tree
+from jaxrl_book.replay.ring import Ring, read
+
+# At least half of all rows are transitions, so this many redraws all fail once in 2^32 samples.
+_MAX_REDRAWS = 32
+
+
+class ReplayState(struct.PyTreeNode):
+    ring: Ring
+    carries: Ring | None
+    tree: sum_tree.Tree | None
+    max_priority: jax.Array | None
+
+
+class Slots(NamedTuple):
+    stream: jax.Array
+    slot: jax.Array
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Donate the state, and add before you sample: XLA then updates the ring in place."""
+
+    needs: Replayed
+    spec: Spec
+    rows_per_stream: int
+
+    @classmethod
+    def sized(cls, needs: Replayed, spec: Spec, streams: int, rows_per_add: int) -> "Replay":
+        """Share the capacity among `streams`, each added to `rows_per_add` rows at a time."""
+        stride = needs.stride or 1
+        replay = cls(needs, spec, needs.capacity // (streams * stride) * stride)
+        slots = replay._youngest + -(-(rows_per_add + frames.history(spec)) // stride)
+        if replay.rows_per_stream < slots * stride:
+            raise InputError(
+                f"replay_capacity must be at least {slots * stride * streams:,} to hold windows of "
+                f"{needs.length} step(s) from {streams} environment(s), not {needs.capacity:,}"
+            )
+        return replay
+
+    def empty(self, example: Trajectory) -> ReplayState:
+        row = jax.tree.map(lambda x: x[0], self._rows(example))
+        streams, carries = example.action.shape[1], None
+        if self.needs.stride:
+            carries = Ring.empty(example.carry, self._slots)
+        tree, max_priority = None, None
+        if self.needs.priorities:
+            tree, max_priority = sum_tree.empty(streams, self._slots), jnp.ones(streams)
+        return ReplayState(Ring.empty(row, self.rows_per_stream), carries, tree, max_priority)
+
+    def add(self, state: ReplayState, trajectory: Trajectory) -> ReplayState:
+        """Store all but the last timestep, which comes again as the next trajectory's first."""
+        state = state.replace(ring=state.ring.append(self._rows(trajectory)))
+        if state.carries is not None:
+            if len(trajectory.action) != self._stride:
+                raise InputError(f"action must have {self._stride} steps, one per stored carry")
+            carry = jax.tree.map(lambda x: x[None], trajectory.carry)
+            state = state.replace(carries=state.carries.append(carry))
+        if state.tree is None or state.max_priority is None:
+            return state
+
+        added = jnp.arange(len(trajectory.action) // self._stride)[:, None]
+        age = jnp.concatenate([self._youngest + added, self._oldest_ever + 1 + added])
+        slots = self._at_age(state, jnp.arange(len(state.max_priority)), age)
+        fresh = (age <= self._oldest(state)) & self._trainable(state, slots)
+        priority = jnp.where(fresh, state.max_priority.max(), 0.0)
+        return state.replace(tree=sum_tree.assign(state.tree, *slots, priority))
+
+    def ready(self, state: ReplayState) -> jax.Array:
+        return self._oldest(state) >= self._youngest
+
+    def sample(
+        self,
+        state: ReplayState,
+        key: jax.Array,
+        size: int,
+        progress: jax.Array | float = 0.0,
+        axis_name: str | None = None,
+    ) -> tuple[Batch, Slots]:
+        """`progress`, from 0 to 1, anneals the importance exponent."""
+        if state.tree is None or (rule := self.needs.priorities) is None:
+            slots = self._uniform(state, key, size)
+            return Batch(self._windows(state, slots), jnp.ones(size)), slots
+        slots = Slots(*sum_tree.sample(state.tree, key, size))
+        chance = state.tree[0][slots] / sum_tree.total(state.tree)
+        beta = (1 - progress) * rule.importance_exponent + progress * rule.final_importance_exponent
+        weight = jnp.where(chance > 0, chance**-beta, 0.0)
+        largest = weight.max() if axis_name is None else jax.lax.pmax(weight.max(), axis_name)
+        return Batch(self._windows(state, slots), weight / jnp.maximum(largest, 1.0)), slots
+
+    def reprioritize(self, state: ReplayState, slots: Slots, priorities: Any) -> ReplayState:
+        if state.tree is None or state.max_priority is None or not self.needs.priorities:
+            return state
+        new = (priorities + self.needs.priorities.floor) ** self.needs.priorities.exponent
+        old = state.tree[0][slots]
+        new = jnp.where(jnp.isfinite(new) & (old > 0), new, old)
+        return state.replace(
+            tree=sum_tree.assign(state.tree, *slots, new),
+            max_priority=jnp.maximum(state.max_priority, new.max()),
+        )
+
+    @property
+    def _stride(self) -> int:
+        return self.needs.stride or 1
+
+    @property
+    def _slots(self) -> int:
+        return self.rows_per_stream // self._stride
+
+    @property
+    def _youngest(self) -> int:
+        return -(-(self.needs.length + 1) // self._stride)
+
+    @property
+    def _oldest_ever(self) -> int:
+        return (self.rows_per_stream - frames.history(self.spec)) // self._stride
+
+    def _oldest(self, state: ReplayState) -> jax.Array:
+        return jnp.minimum(state.ring.size.min() // self._stride, self._oldest_ever)
+
+    def _at_age(self, state: ReplayState, stream: jax.Array, age: jax.Array) -> Slots:
+        slot = (state.ring.cursor[stream] // self._stride - age) % self._slots
+        return Slots(jnp.broadcast_to(stream, slot.shape), slot)
+
+    def _trainable(self, state: ReplayState, slots: Slots) -> jax.Array:
+        """A lone transition must be valid. A sequence is masked step by step in the loss."""
+        if self.needs.stride:
+            return jnp.ones_like(slots.slot, bool)
+        flags = state.ring.rows["timestep"].replace(obs=None, reward=None)
+        return ~read(flags, *slots).last & ~read(flags.first, slots.stream, slots.slot + 1)
+
+    def _uniform(self, state: ReplayState, key: jax.Array, size: int) -> Slots:
+        streams = len(state.ring.cursor)
+        choices = streams * jnp.maximum(self._oldest(state) - self._youngest + 1, 1)
+
+        def redraw(loop: tuple[jax.Array, Slots, jax.Array]) -> tuple[jax.Array, Slots, jax.Array]:
+            attempt, slots, settled = loop
+            choice = jax.random.randint(jax.random.fold_in(key, attempt), (size,), 0, choices)
+            drawn = self._at_age(state, choice % streams, self._youngest + choice // streams)
+            slots = jax.tree.map(lambda old, new: jnp.where(settled, old, new), slots, drawn)
+            return attempt + 1, slots, self._trainable(state, slots)
+
+        zeros = jnp.zeros(size, jnp.int32)
+        start = jnp.int32(0), Slots(zeros, zeros), jnp.zeros(size, bool)
+        return jax.lax.while_loop(lambda s: (s[0] < _MAX_REDRAWS) & ~s[2].all(), redraw, start)[1]
+
+    def _rows(self, trajectory: Trajectory) -> dict[str, Any]:
+        timestep = jax.tree.map(lambda x: x[:-1], trajectory.timestep)
+        timestep = timestep.replace(obs=frames.strip(self.spec, timestep.obs))
+        return {"timestep": timestep, "action": trajectory.action, "extras": trajectory.extras}
+
+    def _windows(self, state: ReplayState, slots: Slots) -> Trajectory:
+        row = slots.slot * self._stride + jnp.arange(self.needs.length + 1)[:, None]
+        rows, stored = state.ring.rows, state.ring.rows["timestep"]
+        obs = frames.rebuild(self.spec, stored.obs, stored.first, slots.stream, row)
+        timestep = read(stored.replace(obs=None), slots.stream, row).replace(obs=obs)
+        action, extras = read((rows["action"], rows["extras"]), slots.stream, row[:-1])
+        carry = {} if state.carries is None else read(state.carries.rows, *slots)
+        return Trajectory(timestep, action, extras, carry)

@@ -1,0 +1,1 @@
+"""Loops that drive any agent, by the experience it declares, on any environment."""

@@ -1,0 +1,69 @@
+"""The actor-learner runner: actor threads collect while the learner, who owns replay, learns.
+
+Each round takes one trajectory from every actor, so the learn step is the host runner's and the
+ratio of samples to inserts holds exactly. An actor needs a ticket for each trajectory, and gets
+one back per round: that bounds its queue, and how far its policy can lag.
+"""
+
+import queue
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.runners.collector import Collected, Crew
+from jaxrl_book.runners.devices import Devices
+from jaxrl_book.runners.episodes import Tally
+from jaxrl_book.runners.host import HostRunner
+from jaxrl_book.runners.learner import Learner
+from jaxrl_book.runners.threads import Workers
+
+# Actors must not hold the learner's own buffers, which its next step overwrites.
+_copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
+
+
+class ActorLearnerRunner(HostRunner):
+    """With `max_lag` 0, actors and learner take turns, and the run is deterministic."""
+
+    def __init__(
+        self, agent: Agent, learner: Learner, crew: Crew, devices: Devices, max_lag: int
+    ) -> None:
+        super().__init__(agent, learner, crew, devices)
+        self.metric_names += ["policy_lag", "actor_wait", "learner_wait"]
+        self._max_lag, self._rounds = max_lag, 0
+        self._lags: list[int] = []
+        self._tickets: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
+        self._outboxes: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
+        self._workers = Workers(crew.actors, self._act, crew.stop, self._closing)
+
+    def close(self) -> None:
+        if not self._collectors or self._workers.join():
+            super().close()
+
+    def _start(self) -> None:
+        super()._start()
+        self._publish(tickets=1 + self._max_lag)
+        self._workers.start()
+
+    def _act(self, index: int) -> None:
+        self._workers.take(self._tickets[index], index)
+        version, policy = self._published
+        self._outboxes[index].put((version, self._collectors[index].collect(policy)))
+
+    def _round(self) -> Tally:
+        versions, parts = zip(*map(self._workers.take, self._outboxes), strict=True)
+        self._lags += [self._rounds - version for version in versions]
+        tallies = self._learn_from(Collected.side_by_side(parts))
+        self._rounds += 1
+        self._publish(tickets=1)
+        return tallies
+
+    def _publish(self, tickets: int) -> None:
+        self._published = self._rounds, jax.block_until_ready(_copy(self._policy()))
+        for box in self._tickets * tickets:
+            box.put(None)
+
+    def _own_metrics(self) -> dict[str, tuple[float, float]]:
+        lags, self._lags = self._lags, []
+        return {"policy_lag": (sum(lags), len(lags))} | self._workers.waiting_shares()

@@ -1,0 +1,91 @@
+"""The asynchronous runner: worker threads compute gradients, and the owner applies them in turn."""
+
+import functools
+import queue
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.state import TrainState
+from jaxrl_book.core.stream import Trajectory
+from jaxrl_book.runners import stale
+from jaxrl_book.runners.base import Snapshot
+from jaxrl_book.runners.collector import Crew
+from jaxrl_book.runners.devices import Devices
+from jaxrl_book.runners.episodes import Tally
+from jaxrl_book.runners.host import HostRunner
+from jaxrl_book.runners.learner import Learner
+from jaxrl_book.runners.threads import Workers
+
+
+class AsynchronousRunner(HostRunner):
+    """A round is one worker's gradient, so `learner` describes one worker.
+
+    Gradients are applied as they arrive, or with `lockstep` in a fixed order. Nothing is donated,
+    because workers go on reading the states that they were given.
+    """
+
+    def __init__(self, agent: Agent, learner: Learner, crew: Crew, lockstep: bool) -> None:
+        super().__init__(agent, learner, crew, Devices())
+        self._loss_metrics.append("staleness")
+        self.metric_names += ["staleness", "actor_wait", "learner_wait"]
+
+        def compute(
+            train: TrainState, trajectory: Trajectory, previous: Any, key: jax.Array
+        ) -> tuple[stale.Gradient, Any, jax.Array]:
+            key, loss_key = jax.random.split(key)
+            return *stale.compute(agent, train, trajectory, previous, loss_key), key
+
+        self._compute, self._apply = (
+            jax.jit(compute),
+            jax.jit(functools.partial(stale.apply, agent)),
+        )
+        self._statistics = [stale.own_statistics(agent, self._state.train)] * crew.actors
+        self._previous = [self._memory] * crew.actors
+        self._inboxes: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
+        one_for_all: Any = queue.SimpleQueue()
+        self._outboxes = [queue.SimpleQueue() if lockstep else one_for_all for _ in self._inboxes]
+        self._turn = 0
+        self._workers = Workers(crew.actors, self._work, crew.stop, self._closing)
+
+    def snapshot(self, member: int) -> Snapshot:
+        return Snapshot(*jax.device_get((self._state, self._statistics)), None)
+
+    def restore(self, snapshots: Sequence[Snapshot], fill: Callable[[Any], Any]) -> None:
+        super().restore(snapshots, lambda memory: memory)
+        self._statistics = jax.device_put(snapshots[0].actors)
+
+    def close(self) -> None:
+        if not self._collectors or self._workers.join():
+            super().close()
+
+    def _start(self) -> None:
+        super()._start()
+        seeds = np.random.SeedSequence([self._crew.seed, self._steps])
+        self._keys = list(seeds.generate_state(2 * self._crew.actors).reshape(-1, 2))
+        for inbox in self._inboxes:
+            inbox.put(self._state.train)
+        self._workers.start()
+
+    def _work(self, index: int) -> None:
+        train = self._workers.take(self._inboxes[index], index)
+        trajectory, tallies = self._collectors[index].collect(train.policy)
+        gradient, self._previous[index], self._keys[index] = self._compute(
+            train, trajectory, self._previous[index], self._keys[index]
+        )
+        self._outboxes[index].put((index, gradient, tallies))
+
+    def _round(self) -> Tally:
+        index, gradient, tallies = self._workers.take(self._outboxes[self._turn])
+        self._turn = (self._turn + 1) % len(self._outboxes)
+        self._state, self._totals, self._statistics[index] = self._apply(
+            self._state, self._totals, gradient, self._statistics[index]
+        )
+        self._inboxes[index].put(self._state.train)
+        return tallies
+
+    def _own_metrics(self) -> dict[str, tuple[float, float]]:
+        return self._workers.waiting_shares()

@@ -1,0 +1,124 @@
+"""Collect trajectories from environments that run outside JAX."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_book.agents.base import Agent, Carry
+from jaxrl_book.core.experience import Episodes
+from jaxrl_book.core.state import Policy
+from jaxrl_book.core.stream import TimeStep, Trajectory
+from jaxrl_book.envs.host import HostEnv
+from jaxrl_book.envs.sources import Source
+from jaxrl_book.runners.episodes import Tally
+
+
+class Stopped(Exception):
+    """The run was asked to stop in the middle of a trajectory, which is dropped."""
+
+
+class Collected(NamedTuple):
+    trajectory: Trajectory
+    tallies: Tally
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Collected"]) -> "Collected":
+        if len(parts) == 1:
+            return parts[0]
+        carries = [part.trajectory.carry for part in parts]
+        rows = [(part.trajectory.replace(carry={}), part.tallies) for part in parts]
+        trajectory, tallies = jax.tree.map(lambda *xs: np.concatenate(xs, axis=1), *rows)
+        carry = jax.tree.map(lambda *xs: np.concatenate(xs), *carries)
+        return cls(trajectory.replace(carry=carry), tallies)
+
+
+class Collector:
+    def __init__(
+        self,
+        env: HostEnv,
+        act: Callable[..., Any],
+        carry: Carry,
+        key: np.ndarray,
+        length: int,
+        whole_episodes: bool,
+        stop: Callable[[], bool],
+    ) -> None:
+        self.env, self._act, self._carry, self._key = env, act, carry, jax.device_put(key)
+        self._length, self._whole_episodes, self._stop = length, whole_episodes, stop
+        self._tally = Tally.zero(env.streams)
+        env.reset()
+
+    def collect(self, policy: Policy) -> Collected:
+        env, start_carry = self.env, self._carry
+        timesteps, choices, tallies = [env.timestep], [], []
+        for index in range(self._length):
+            if self._stop():
+                raise Stopped
+            before = env.timestep
+            active = ~before.last if self._whole_episodes and index else None
+            if active is not None and not active.any():
+                break
+            action, self._carry, extras, self._key = self._act(
+                policy, self._carry, before, self._key
+            )
+            action = np.asarray(action)
+            timestep = env.step(action, active)
+            self._tally = self._tally.after(before, timestep, env.episode_over)
+            timesteps.append(timestep)
+            choices.append((action, extras))
+            tallies.append(self._tally)
+
+        # Whole episodes may all end early. Repeats of a final step are invalid rows.
+        padding = self._length - len(choices)
+        timesteps += [timesteps[-1]] * padding
+        choices += [choices[-1]] * padding
+        if padding:
+            tallies += [Tally.zero(env.streams)] * padding
+        return Collected(
+            Trajectory(_stack(timesteps), *_stack(choices), start_carry), _stack(tallies)
+        )
+
+
+def _stack(rows: list[Any]) -> Any:
+    return jax.tree.map(lambda *xs: np.array([np.asarray(x) for x in xs]), *rows)
+
+
+@dataclass(frozen=True)
+class Crew:
+    """The `actors` collectors of one process, each with `num_envs` environments."""
+
+    source: Source
+    num_envs: int
+    actors: int
+    seed: int
+    stop: threading.Event
+
+    def start(self, agent: Agent, length: int, steps: int, closing: threading.Event) -> Any:
+        """`steps` joins the seed, so that a resumed run does not replay its first episodes."""
+
+        @jax.jit
+        def act(policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array) -> Any:
+            key, act_key = jax.random.split(key)
+            return *agent.act(policy, carry, timestep, act_key), key
+
+        def stop() -> bool:
+            return self.stop.is_set() or closing.is_set()
+
+        everyone = self.actors * jax.process_count()
+        spec = self.source.codec.spec
+        carries = jax.device_get(agent.initial_carry(spec, everyone * self.num_envs))
+        whole_episodes = isinstance(agent.experience, Episodes)
+        collectors = []
+        for actor in range(self.actors):
+            index = jax.process_index() * self.actors + actor
+            own = slice(index * self.num_envs, (index + 1) * self.num_envs)
+            env_seed, act_seed = np.random.SeedSequence([self.seed, index, steps]).spawn(2)
+            env = self.source.make(self.num_envs, env_seed, self.actors)
+            carry = jax.device_put(jax.tree.map(lambda x, own=own: x[own], carries))
+            key = act_seed.generate_state(2)
+            collectors.append(Collector(env, act, carry, key, length, whole_episodes, stop))
+        return collectors

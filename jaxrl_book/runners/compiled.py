@@ -1,0 +1,106 @@
+"""The compiled runner: environment, replay and learning in one XLA loop, reported on in chunks.
+
+The number of rounds in a chunk is an argument of one compiled program, so a run does not depend on
+where its chunks end. That is what makes a resumed run equal an unbroken one, bit for bit.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.runners.base import Report, Runner, Snapshot, report, status, zero_totals
+from jaxrl_book.runners.devices import Devices
+from jaxrl_book.runners.episodes import Tally, finished
+from jaxrl_book.runners.rounds import Rounds
+
+_STEPS_PER_CHUNK = 2**16
+
+
+class CompiledRunner(Runner):
+    """Several members, which differ only in seed and float settings, run under one `vmap`."""
+
+    def __init__(
+        self, rounds: Rounds, agents: Sequence[Agent], seeds: Sequence[int], devices: Devices
+    ) -> None:
+        self._rounds, self._devices, self._members = rounds, devices, len(agents)
+        self._length = rounds.learner.round_length(agents[0])
+        self.steps_per_round = self._length * rounds.streams
+        self._most_rounds = max(1, _STEPS_PER_CHUNK // self.steps_per_round)
+        keys = [np.array([0, seed], np.uint32) for seed in seeds]
+        self._agents = self._lay_out([jax.tree.map(np.float32, agent) for agent in agents])
+
+        init, chunk = rounds.init, self._chunk
+        if self._members > 1:
+            init, chunk = jax.vmap(init), jax.vmap(chunk, (0, 0, None))
+        self._run = devices.compile(lambda *a: _strongly_typed(init(*a)))(
+            self._agents, self._lay_out(keys)
+        )
+        self._compiled_chunk = devices.compile(chunk, donate=(1,))
+        self._steps = [0] * self._members
+        self.metric_names = rounds.metric_names(agents[0], self.snapshot(0).learner)
+
+    def advance(self, rounds: int, deadline: float) -> list[Report]:
+        rounds = min(rounds, self._most_rounds)
+        count = self._devices.replicate(np.int32(rounds))
+        self._run, scalars, tallies = self._compiled_chunk(self._agents, self._run, count)
+        scalars = jax.device_get(self._devices.first(scalars))
+        tallies = self._devices.join(tallies, axis=1)
+        reports = []
+        for member in range(self._members):
+            rows = Tally(*(x[: rounds * self._length] for x in self._member(tallies, member)))
+            episodes = finished(rows, self._steps[member])
+            reports.append(report(self._member(scalars, member), episodes))
+            self._steps[member] = reports[-1].steps
+        return reports
+
+    def snapshot(self, member: int) -> Snapshot:
+        learner = jax.device_get(self._devices.first(self._run.learner))
+        whole = Snapshot(learner, self._devices.join(self._run.actors), self._run.memory)
+        return self._member(whole, member)
+
+    def restore(self, snapshots: Sequence[Snapshot], fill: Callable[[Any], Any]) -> None:
+        learner = self._lay_out([snapshot.learner for snapshot in snapshots])
+        actors = self._devices.split(self._stack([snapshot.actors for snapshot in snapshots]))
+        place = self._devices.compile(lambda tree: tree)
+        self._run = Snapshot(*place((learner, actors)), fill(self._run.memory))
+        self._steps = [int(snapshot.learner.train.steps) for snapshot in snapshots]
+
+    def close(self) -> None:
+        del self._run
+
+    def _chunk(self, agent: Agent, run: Snapshot, count: jax.Array) -> tuple[Snapshot, Any, Tally]:
+        def one_round(index: jax.Array, loop: Any) -> Any:
+            run, totals, log = loop
+            run, totals, tallies = self._rounds.round(agent, run, totals)
+            log = jax.tree.map(
+                lambda rows, new: jax.lax.dynamic_update_index_in_dim(rows, new, index, 0),
+                log,
+                tallies,
+            )
+            return run, totals, log
+
+        streams = self._rounds.streams // self._devices.total
+        shape = self._most_rounds, self._length, streams
+        log = jax.tree.map(lambda x: jnp.zeros(shape, x.dtype), Tally.zero())
+        start = run, zero_totals(self.metric_names), log
+        run, totals, log = jax.lax.fori_loop(0, count, one_round, start)
+        log = jax.tree.map(lambda x: x.reshape(-1, streams), log)
+        return _strongly_typed(run), status(run.learner, totals), log
+
+    def _stack(self, trees: Sequence[Any]) -> Any:
+        return trees[0] if self._members == 1 else jax.tree.map(lambda *xs: np.stack(xs), *trees)
+
+    def _lay_out(self, trees: Sequence[Any]) -> Any:
+        return self._devices.replicate(self._stack(trees))
+
+    def _member(self, tree: Any, member: int) -> Any:
+        return tree if self._members == 1 else jax.tree.map(lambda x: x[member], tree)
+
+
+def _strongly_typed(tree: Any) -> Any:
+    """Python scalars in an environment's state are weakly typed; restored arrays are not."""
+    return jax.tree.map(lambda x: jnp.asarray(x, x.dtype), tree)

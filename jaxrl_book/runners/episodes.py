@@ -1,0 +1,40 @@
+"""Raw returns and lengths of episodes, tallied the same way in NumPy and in JAX."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrl_book.core.stream import TimeStep
+
+
+class Episode(NamedTuple):
+    env_steps: int
+    score: float
+    length: int
+
+
+class Tally(NamedTuple):
+    """Each stream's running totals after a step, whether it counted, and whether it was the end."""
+
+    score: Any
+    length: Any
+    valid: Any
+    over: Any
+
+    @classmethod
+    def zero(cls, *shape: int) -> "Tally":
+        no = np.zeros(shape, bool)
+        return cls(no.astype(np.float32), no.astype(np.int32), no, no)
+
+    def after(self, previous: TimeStep, timestep: TimeStep, over: Any) -> "Tally":
+        going, valid = ~self.over, ~previous.last
+        return Tally(self.score * going + timestep.reward, self.length * going + valid, valid, over)
+
+
+def finished(tallies: Tally, steps_before: int) -> list[Episode]:
+    """The episodes that ended in time-major `tallies`, each with the step count at its end."""
+    steps = steps_before + np.cumsum(tallies.valid.sum(1))
+    return [
+        Episode(int(steps[t]), float(tallies.score[t, s]), int(tallies.length[t, s]))
+        for t, s in zip(*np.nonzero(tallies.over), strict=True)
+    ]

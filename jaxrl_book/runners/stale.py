@@ -1,0 +1,68 @@
+"""The two halves of an asynchronous update: a worker computes a gradient, the owner applies it."""
+
+from typing import Any, NamedTuple
+
+import jax
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.experience import StaleRollouts
+from jaxrl_book.core.state import Policy, TrainState
+from jaxrl_book.core.stream import Trajectory
+from jaxrl_book.runners.learner import LearnerState, Totals, on_policy_batch
+
+
+class Copy(NamedTuple):
+    """A worker's own parameters, and the number of updates that they had had."""
+
+    policy: Policy
+    updates: jax.Array
+
+    @classmethod
+    def of(cls, train: TrainState) -> "Copy":
+        return cls(train.policy, train.updates)
+
+    def into(self, train: TrainState) -> TrainState:
+        policy = self.policy
+        return train.replace(
+            params=policy.params, obs_moments=policy.obs_moments, updates=self.updates
+        )
+
+
+class Gradient(NamedTuple):
+    grads: Any
+    metrics: dict[str, jax.Array]
+    updates: jax.Array
+    trajectory: Trajectory
+
+
+def own_statistics(agent: Agent, train: TrainState) -> Any:
+    """A worker's own optimiser state, or None if the workers share one."""
+    needs = agent.experience
+    shared = not isinstance(needs, StaleRollouts) or needs.shared_optimizer
+    return None if shared else train.opt_state
+
+
+def compute(
+    agent: Agent, train: TrainState, trajectory: Trajectory, previous: Any, key: jax.Array
+) -> tuple[Gradient, Any]:
+    batch, previous = on_policy_batch(trajectory, previous)
+    (loss, info), grads = jax.value_and_grad(agent.loss, has_aux=True)(
+        train.params, train, batch, key
+    )
+    return Gradient(grads, {"loss": loss, **info.metrics}, train.updates, trajectory), previous
+
+
+def apply(
+    agent: Agent, state: LearnerState, totals: Totals, gradient: Gradient, statistics: Any
+) -> tuple[LearnerState, Totals, Any]:
+    train = state.train
+    totals = totals.add(gradient.metrics | {"staleness": train.updates - gradient.updates})
+    fault = state.fault.check_data(gradient.trajectory, train.steps, None)
+    if statistics is None:
+        train = agent.apply(train, gradient.grads)
+    else:
+        train = agent.apply(train.replace(opt_state=statistics), gradient.grads)
+        statistics = train.opt_state
+    train = agent.observe(train, gradient.trajectory)
+    fault = fault.check_loss(gradient.metrics["loss"], train.steps)
+    return state.replace(train=train, fault=fault), totals, statistics

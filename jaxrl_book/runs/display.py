@@ -1,0 +1,59 @@
+"""What a person sees during a run: a live bar in a terminal, plain lines in a pipe."""
+
+import collections
+import datetime
+import math
+import sys
+import time
+from typing import Any
+
+_SECONDS_BETWEEN_LINES = 10.0
+_SPEED_WINDOW = 30  # updates of the display, which come about twice a second
+
+
+class Display:
+    def __init__(self, quiet: bool = False) -> None:
+        self._quiet = quiet
+        self._bar: Any = None
+        self._history: collections.deque[tuple[int, float]] = collections.deque(
+            maxlen=_SPEED_WINDOW
+        )
+        self._last_line = -math.inf
+
+    def say(self, message: str) -> None:
+        if not self._quiet:
+            print(message, flush=True)
+
+    def warn(self, message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+    def show(self, steps: int, total: int, mean_return: float) -> None:
+        now = time.monotonic()
+        self._history.append((steps, now))
+        first_steps, then = self._history[0]
+        if self._quiet or steps == first_steps:
+            return
+        speed = (steps - first_steps) / (now - then)
+        left = datetime.timedelta(seconds=round(min(max(total - steps, 0) / speed, 1e12)))
+        score = "-" if math.isnan(mean_return) else f"{mean_return:.1f}"
+        text = f"{steps:,}/{total:,} steps  {speed:,.0f} steps/s  return {score}  {left} left"
+        if sys.stdout.isatty():
+            self._draw(min(steps / total, 1.0), text)
+        elif now - self._last_line >= _SECONDS_BETWEEN_LINES or steps >= total:
+            self._last_line = now
+            self.say(text)
+
+    def finish(self) -> None:
+        self._history.clear()
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+    def _draw(self, fraction: float, text: str) -> None:
+        if self._bar is None:
+            from rich.progress import BarColumn, Progress
+
+            self._bar = Progress(BarColumn(None), "{task.description}", auto_refresh=False)
+            self._task = self._bar.add_task(text, total=1.0)
+            self._bar.start()
+        self._bar.update(self._task, completed=fraction, description=text, refresh=True)

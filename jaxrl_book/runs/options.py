@@ -1,0 +1,62 @@
+"""The settings of a run that are not the agent's."""
+
+from typing import Any, Literal
+
+from jaxrl_book.settings import Settings, setting
+
+
+class RunOptions(Settings):
+    steps: int = setting(
+        500_000, "Agent steps, summed over all environments.", at_least=1, at_most=2**60
+    )
+    seed: int = setting(0, "Seed of everything random.", at_least=0)
+    backend: Literal["gymnax", "envpool", "gymnasium"] | None = setting(
+        None, "Simulator. none takes the first of these that has the environment."
+    )
+    num_envs: int = setting(8, "Environments, for each actor if there are actors.", at_least=1)
+    actors: int | None = setting(
+        None, "Actor threads, or the workers of an asynchronous agent.", at_least=1
+    )
+    lockstep: bool = setting(
+        False, "Actor threads take turns in a fixed order, so that the run is deterministic."
+    )
+    max_lag: int = setting(
+        1,
+        "Rounds by which an actor thread may run ahead of the learner; also its queue's bound.",
+        at_least=1,
+        needs={"lockstep": (False,), "actors": (...,)},
+    )
+    devices: int = setting(1, "Devices that share each update, in each process.", at_least=1)
+    env_kwargs: dict[str, Any] | None = setting(None, "Arguments for the environment.")
+    max_episode_steps: int | None = setting(
+        None, "Time limit. none keeps the environment's own.", at_least=1
+    )
+    sticky_actions: float | None = setting(
+        None, "Atari: chance that an action repeats. none follows the name.", at_least=0, at_most=1
+    )
+    life_loss: bool | None = setting(
+        None, "Atari: a lost life ends the episode, for learning only. none is true."
+    )
+    log_every: int | None = setting(
+        None, "Steps between rows of metrics.csv. none is a hundredth of the run.", at_least=1
+    )
+    checkpoint_every: int | None = setting(
+        None, "Steps between checkpoints, besides those by the clock.", at_least=1
+    )
+    checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", above=0)
+    save_replay: bool = setting(True, "Put replay in checkpoints; without it a resume refills it.")
+    eval_episodes: int = setting(10, "Greedy episodes at the end of the run.", at_least=0)
+    tensorboard: bool = setting(False, "Also log to TensorBoard, in the run folder.")
+
+
+# What may differ when a run is resumed: nothing that alters what is being learnt.
+RESUMABLE = (
+    "steps",
+    "devices",
+    "log_every",
+    "checkpoint_every",
+    "checkpoint_seconds",
+    "save_replay",
+    "eval_episodes",
+    "tensorboard",
+)

@@ -1,0 +1,119 @@
+"""From layers of settings to a checked plan. Nothing here compiles a learner or writes a file."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_book import presets
+from jaxrl_book.agents import Agent
+from jaxrl_book.core.experience import Replayed
+from jaxrl_book.envs import names
+from jaxrl_book.envs.sources import AtariSource, Source
+from jaxrl_book.errors import InputError
+from jaxrl_book.runners.choose import Layout, has_workers
+from jaxrl_book.runs import config
+from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
+from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.values import canonical
+
+Notify = Callable[[str], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    agent: Agent
+    options: RunOptions
+    source: Source
+    preset: str = "default"
+
+    @property
+    def algo(self) -> str:
+        return algo_name(type(self.agent)) or config.CUSTOM
+
+    @property
+    def layout(self) -> Layout:
+        o = self.options
+        return Layout(self.source, o.num_envs, o.actors, o.devices, 0 if o.lockstep else o.max_lag)
+
+    def to_config(self) -> dict[str, Any]:
+        options = self.options.in_effect()
+        if self.layout.is_compiled or has_workers(self.agent):
+            options.pop("max_lag", None)
+        if isinstance(self.source, AtariSource):
+            protocol = self.source.protocol
+            options |= {"sticky_actions": protocol.sticky_actions, "life_loss": protocol.life_loss}
+        head = {"algo": self.algo, "env": self.source.name or config.CUSTOM, "preset": self.preset}
+        return head | options | {"backend": self.source.backend} | self.agent.in_effect()
+
+    def check(self) -> None:
+        if any(np.ndim(leaf) for leaf in jax.tree.leaves(self.agent)):
+            raise InputError("a run takes one value for each setting; for several, use sweep")
+        threaded = bool(self.options.actors) and not self.layout.is_compiled
+        if self.options.lockstep and not self.options.actors:
+            raise InputError("lockstep has no effect without actors")
+        if "max_lag" in self.options.given() and (has_workers(self.agent) or not threaded):
+            raise InputError("max_lag has no effect on an asynchronous agent's workers")
+        self.layout.check(self.agent)
+
+    def notices(self) -> list[str]:
+        needs = self.agent.experience
+        if isinstance(needs, Replayed) and needs.warmup >= self.options.steps:
+            return [f"The run ends within warmup_steps ({needs.warmup:,}), so it will not learn."]
+        return []
+
+
+def resolve_env(env: Any, options: RunOptions, threaded: bool, notify: Notify) -> Source:
+    if isinstance(env, str) and env == config.CUSTOM:
+        raise InputError("this run's environment was given in Python; pass it again as env=")
+    fields = [field.name for field in dataclasses.fields(names.EnvOptions)]
+    chosen = {name: getattr(options, name) for name in fields if name != "threaded"}
+    return names.resolve(env, names.EnvOptions(**chosen, threaded=threaded), notify)
+
+
+def make_plan(
+    agent: str | Agent,
+    env: Any,
+    preset: str = "default",
+    layers: Sequence[Layer] = (),
+    notify: Notify = lambda _: None,
+    source: Source | None = None,
+) -> Plan:
+    """Class defaults, then the preset, then the agent's given fields, then `layers` in order."""
+    cls = agent_class(agent) if isinstance(agent, str) else type(agent)
+    if not issubclass(cls, Agent):
+        raise InputError(f"agent must be a name or an instance such as DQN(), not {agent!r}")
+    own = {} if isinstance(agent, str) else agent.given()
+    agent_layers, run_layers = zip(*(split(cls, layer) for layer in (own, *layers)), strict=True)
+    for layer in agent_layers:
+        cls.check_each(layer)  # before the environment, which is slow to load
+    asynchronous = has_workers(cls() if isinstance(agent, str) else agent)
+    asked = RunOptions.layered({"actors": 1} if asynchronous else {}, *run_layers)
+    preset_for = preset_lookup(cls, preset)
+    source = source or resolve_env(env, asked, bool(asked.actors) and not asynchronous, notify)
+
+    family = presets.family(source.codec.spec)
+    agent_defaults, run_defaults = split(cls, preset_for(family))
+    life_loss = run_defaults.pop("life_loss", None)
+    if isinstance(source, AtariSource) and asked.life_loss is None and life_loss is not None:
+        protocol = dataclasses.replace(source.protocol, life_loss=life_loss)
+        source = dataclasses.replace(source, protocol=protocol)
+    options = RunOptions.layered(run_defaults, *run_layers)
+    if "num_envs" not in asked.given():
+        options = options.replace(num_envs=_envs_per_actor(options))
+    if options.log_every is None:
+        options = options.replace(log_every=min(max(1, options.steps // 100), 2**30))
+    resolved = cls.layered(agent_defaults, *agent_layers)
+    if resolved.horizon is None:
+        resolved = resolved.replace(horizon=options.steps)
+    return Plan(resolved, options, source, canonical(preset))
+
+
+def _envs_per_actor(options: RunOptions) -> int:
+    """Share a preset's environments among the actors, rounding up until the devices can too."""
+    actors = options.actors or 1
+    unit = options.devices // math.gcd(actors, options.devices)
+    return -(-options.num_envs // (actors * unit)) * unit

@@ -1,0 +1,178 @@
+"""Write one run's reports into its folder."""
+
+import collections
+import functools
+import importlib.metadata
+import platform
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_book.runners.base import Report, Snapshot
+from jaxrl_book.runs.checkpoints import Checkpoint
+from jaxrl_book.runs.files import FORMAT_VERSION
+from jaxrl_book.runs.folder import RunFolder
+from jaxrl_book.runs.plan import Plan
+from jaxrl_book.runs.tables import Table, read_table
+
+Callback = Callable[[dict[str, float]], None]
+RECENT_EPISODES = 100
+_COLUMNS = ["env_steps", "updates", "wall_seconds", "steps_per_second", "episodes", "mean_return"]
+_LIBRARIES = "jaxrl-book jax jaxlib flax optax orbax-checkpoint gymnax gymnasium envpool ale-py"
+_FRESH = {
+    "env_steps": 0,
+    "updates": 0,
+    "wall_seconds": 0.0,
+    "compile_seconds": 0.0,
+    "steady_steps": 0,
+    "steady_seconds": 0.0,
+    "metrics_bytes": 0,
+    "episodes_bytes": 0,
+}
+
+
+class Recorder:
+    """`started` is the `time.monotonic()` at which this sitting began."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        folder: RunFolder,
+        metric_names: list[str],
+        resumed: Checkpoint | None,
+        started: float,
+        callback: Callback | None,
+    ) -> None:
+        self.plan, self.folder, self._callback = plan, folder, callback
+        past: dict[str, Any] = _FRESH | (resumed.manifest if resumed else {})
+        self.steps, self._updates = past["env_steps"], past["updates"]
+        self.saved_steps = self.steps if resumed else None
+        self._origin, self._compile_seconds = (
+            started - past["wall_seconds"],
+            past["compile_seconds"],
+        )
+        self._steady_steps, self._steady_seconds = past["steady_steps"], past["steady_seconds"]
+        self._metrics = Table(folder.metrics, _COLUMNS + metric_names, past["metrics_bytes"])
+        columns = ["env_steps", "return", "length"]
+        self._episodes = Table(folder.episodes, columns, past["episodes_bytes"])
+        scores = read_table(folder.episodes)["return"]
+        self._episode_count = len(scores)
+        self._recent = collections.deque(scores.tolist(), RECENT_EPISODES)
+        self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+        self._last_row = self.steps, time.monotonic()
+        self._board: Any = None
+        if plan.options.tensorboard:
+            from tensorboardX import SummaryWriter
+
+            self._board = SummaryWriter(str(folder.path / "tensorboard"), purge_step=self.steps + 1)
+
+    @property
+    def done(self) -> bool:
+        return self.steps >= self.plan.options.steps
+
+    @property
+    def mean_return(self) -> float:
+        return float(np.mean(self._recent)) if self._recent else float("nan")
+
+    def steps_to_next_stop(self) -> int:
+        """Until the next row, checkpoint or the end, whichever comes first."""
+        options = self.plan.options
+        periods = [period for period in (options.log_every, options.checkpoint_every) if period]
+        return min([options.steps - self.steps, *(p - self.steps % p for p in periods)])
+
+    def checkpoint_due(self) -> bool:
+        every = self.plan.options.checkpoint_every
+        return every is not None and self.steps // every > (self.saved_steps or 0) // every
+
+    def add(self, report: Report, seconds: float, compiling: bool) -> None:
+        if compiling:
+            self._compile_seconds += seconds
+        else:
+            self._steady_steps += report.steps - self.steps
+            self._steady_seconds += seconds
+        period = self.plan.options.log_every or 1
+        row_due = report.steps // period > self.steps // period
+        self.steps, self._updates = report.steps, report.updates
+        self._episodes.append(report.episodes)
+        self._episode_count += len(report.episodes)
+        self._recent.extend(episode.score for episode in report.episodes)
+        for name, total_and_count in report.metrics.items():
+            self._sums[name] += total_and_count
+        if row_due or self.done:
+            self._write_row()
+
+    def save(self, snapshot: Snapshot) -> None:
+        if self.saved_steps == self.steps:
+            return
+        record = {
+            **self._counters(),
+            "steady_steps": self._steady_steps,
+            "steady_seconds": self._steady_seconds,
+            "metrics_bytes": self._metrics.commit(),
+            "episodes_bytes": self._episodes.commit(),
+        }
+        self.folder.checkpoints.save(
+            snapshot, self.plan.options.save_replay and self.steps > 0, record
+        )
+        self.saved_steps = self.steps
+
+    def summarize(self, status: str, **more: Any) -> None:
+        speed = self._steady_steps / self._steady_seconds if self._steady_seconds else None
+        counters = self._counters()
+        devices = jax.local_devices()[: self.plan.options.devices]
+        self.folder.write_summary(
+            {
+                "format_version": FORMAT_VERSION,
+                "status": status,
+                "algo": self.plan.algo,
+                "environment": self.plan.source.describe(),
+                "env_steps": self.steps,
+                **counters,
+                "steps_per_second": speed or self.steps / counters["wall_seconds"],
+                "episodes": self._episode_count,
+                "mean_return": self.mean_return if self._recent else None,
+                **more,
+                "versions": _versions(),
+                "devices": [device.device_kind for device in devices],
+                "processes": jax.process_count(),
+            }
+        )
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()
+
+    def _counters(self) -> dict[str, Any]:
+        return {
+            "updates": self._updates,
+            "wall_seconds": time.monotonic() - self._origin,
+            "compile_seconds": self._compile_seconds,
+        }
+
+    def _write_row(self) -> None:
+        now, (steps_before, then) = time.monotonic(), self._last_row
+        speed = (self.steps - steps_before) / (now - then)
+        head = self.steps, self._updates, now - self._origin, speed
+        row = dict(zip(_COLUMNS, (*head, self._episode_count, self.mean_return), strict=True))
+        row |= {name: float(s / n) if n else float("nan") for name, (s, n) in self._sums.items()}
+        self._metrics.append([[row.get(name, float("nan")) for name in self._metrics.columns]])
+        self._sums.clear()
+        self._last_row = self.steps, now
+        if self._board is not None:
+            for name, value in row.items():
+                if name != "env_steps" and np.isfinite(value):
+                    self._board.add_scalar(name, value, self.steps)
+        if self._callback is not None:
+            self._callback(row)
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES.split():
+        for found in importlib.metadata.distributions(name=library):
+            versions.setdefault(library, found.version)
+    return versions

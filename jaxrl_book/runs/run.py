@@ -1,0 +1,112 @@
+"""A run as Python sees it: loaded from its folder."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.state import TrainState
+from jaxrl_book.envs.sources import Source
+from jaxrl_book.errors import InputError
+from jaxrl_book.runners import evaluation
+from jaxrl_book.runs import config
+from jaxrl_book.runs import video as videos
+from jaxrl_book.runs.actor import Actor
+from jaxrl_book.runs.algorithms import agent_class, split
+from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.folder import RunFolder
+from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.plan import Notify, resolve_env
+from jaxrl_book.runs.tables import read_table
+from jaxrl_book.values import convert
+
+
+def saved_settings(
+    saved: dict[str, Any], agent: Agent | None, env_kwargs: dict[str, Any] | None = None
+) -> tuple[Agent, RunOptions]:
+    """The agent and options in a saved config. `agent` supplies what was given in Python."""
+    cls = agent_class(saved["algo"]) if agent is None else type(agent)
+    values = {k: v for k, v in saved.items() if k not in ("algo", "env", "preset")}
+    if agent is not None:
+        if saved["algo"] != config.CUSTOM and agent_class(saved["algo"]) is not cls:
+            raise InputError(f"this run is {saved['algo']}, not {cls.__name__}")
+        for name, value in agent.given().items():
+            if values.get(name) != config.CUSTOM and config.to_toml(value) != values.get(name):
+                raise InputError(f"this run has {name} = {values.get(name)}, not {value}")
+        custom = [name for name in agent.given() if values[name] == config.CUSTOM]
+        values |= {name: getattr(agent, name) for name in custom}
+    if values.get("env_kwargs") == config.CUSTOM:
+        values["env_kwargs"] = env_kwargs
+    for_agent, for_run = split(cls, values)
+    return cls(**for_agent), RunOptions(**for_run)
+
+
+def saved_source(folder: RunFolder, options: RunOptions, env: Any, notify: Notify) -> Source:
+    """The environment that a run was trained on. `env` stands in for one given in Python."""
+    saved = folder.read_config()
+    if saved.get("env_kwargs") == config.CUSTOM and options.env_kwargs is None and env is None:
+        raise InputError("this run's env_kwargs were given in Python; pass a factory as env=")
+    if env is not None and not isinstance(env, str) and saved["env"] != config.CUSTOM:
+        options = RunOptions()
+    source = resolve_env(saved["env"] if env is None else env, options, False, notify)
+    now, then = source.codec.spec, folder.read_codec().spec
+    if (now.observation, now.action) != (then.observation, then.action):
+        raise InputError(f"{source.describe()} has other spaces than {folder.path} was trained on")
+    return source
+
+
+class Run:
+    """A run at its latest good checkpoint. Made by `fit`, `resume` and `load`.
+
+    `metrics` and `episodes` hold the columns of the two logs as arrays.
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        agent: Agent | None = None,
+        env: Any = None,
+        source: Source | None = None,
+    ) -> None:
+        folder.require_run()
+        self.path: Path = folder.path
+        self.config: dict[str, Any] = folder.read_config()
+        self.summary: dict[str, Any] = folder.read_summary()
+        self.metrics: dict[str, np.ndarray] = read_table(folder.metrics)
+        self.episodes: dict[str, np.ndarray] = read_table(folder.episodes)
+        self.agent, self._options = saved_settings(self.config, agent)
+        self._codec, warn = folder.read_codec(), Display().warn
+        self._find_source: Callable[[], Source] = lambda: (
+            source or saved_source(folder, self._options, env, warn)
+        )
+        checkpoint = next(folder.checkpoints.intact(warn, replay=False), None)
+        if checkpoint is None:
+            raise InputError(f"{folder.path} has no checkpoint that can be used")
+        like = jax.eval_shape(lambda: self.agent.init(jax.random.PRNGKey(0), self._codec.spec))
+        self.state: TrainState = jax.device_put(checkpoint.read(train=like)["train"])
+
+    def actor(self) -> Actor:
+        return Actor(self.agent, self.state.policy, self._codec)
+
+    def evaluate(self, episodes: int = 10, seed: int = 0) -> list[float]:
+        """The raw returns of fresh episodes, played greedily."""
+        if (episodes := convert("episodes", episodes, int)) < 1:
+            raise InputError(f"episodes must be at least 1, not {episodes}")
+        seed = RunOptions(seed=seed).seed
+        return evaluation.evaluate(self.agent, self.state.policy, self._source, episodes, seed)
+
+    def record(self, path: str | Path, seed: int = 0) -> float:
+        """Write one greedy episode to a `.gif` or `.mp4`, and return its score."""
+        seed = RunOptions(seed=seed).seed
+        return videos.record(self.agent, self.state.policy, self._source, Path(path), seed)
+
+    @cached_property
+    def _source(self) -> Source:
+        return self._find_source()
+
+    def __repr__(self) -> str:
+        return f"Run({type(self.agent).__name__}, {int(self.state.steps):,} steps, {self.path})"
