@@ -42,8 +42,9 @@ def read_request(
     from_file = config.read(command["config"]) if "config" in command else {}
     command = {name: str(from_file.pop(name)) for name in _HEAD if name in from_file} | command
 
-    cls = agent_class(command["algo"]) if "algo" in command else None
-    defaults = _defaults_to_show(cls, command) if cls else {}
+    algo = command.get("algo", "")
+    cls = agent_class(algo.split(",")[0] if several else algo) if "algo" in command else None
+    defaults = _defaults_to_show(cls, command) if cls and "help" in command else {}
     add_fields(parser, "run options [default]", RunOptions, defaults, several)
     if cls:
         title = f"{algo_name(cls)} settings [default]; a switch X is turned off by --no-X"
@@ -75,7 +76,7 @@ def _explain_foreign_flag(word: str, cls: type[Agent] | None, resuming: bool) ->
 
 def _defaults_to_show(cls: type[Agent], command: dict[str, Any]) -> dict[str, Any]:
     lookup = preset_lookup(cls, command.get("preset", "default"))
-    if "help" not in command or "env" not in command:
+    if "env" not in command:
         return lookup("vector")
     from jaxrl_book.envs import atari, names
 

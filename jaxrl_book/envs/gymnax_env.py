@@ -1,6 +1,7 @@
 """gymnax environments as pure functions over a batch of streams, resetting one step late."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any
@@ -96,6 +97,15 @@ def select_streams(condition: jax.Array, yes: Any, no: Any) -> Any:
     return jax.tree.map(select, yes, no)
 
 
+_reset = jax.jit(GymnaxEnv.reset, static_argnums=0)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step(env: GymnaxEnv, state: GymnaxState, keys: jax.Array, action: Any, active: Any) -> Any:
+    keys, now = jax.vmap(jax.random.split, out_axes=1)(keys)
+    return env.step(state, action, now, active), keys
+
+
 class SteppedGymnax(HostEnv):
     """A gymnax environment driven from Python, for evaluation and video."""
 
@@ -103,14 +113,8 @@ class SteppedGymnax(HostEnv):
         self.streams, self.codec, self._env = len(seeds), env.codec, env
         self._keys = np.array([[0, seed] for seed in seeds], np.uint32)
 
-        def step(state: GymnaxState, keys: jax.Array, *control: Any) -> Any:
-            keys, now = jax.vmap(jax.random.split, out_axes=1)(keys)
-            return env.step(state, control[0], now, control[1]), keys
-
-        self._step = jax.jit(step)
-
     def reset(self) -> TimeStep:
-        self._state = jax.jit(self._env.reset)(~self._keys)
+        self._state = _reset(self._env, ~self._keys)
         self.timestep = jax.device_get(self._state.timestep)
         return self.timestep
 
@@ -119,7 +123,7 @@ class SteppedGymnax(HostEnv):
         active = np.isin(np.arange(self.streams), ids)
         every_action = np.zeros((self.streams, *action.shape[1:]), action.dtype)
         every_action[ids] = action
-        self._state, self._keys = self._step(self._state, self._keys, every_action, active)
+        self._state, self._keys = _step(self._env, self._state, self._keys, every_action, active)
         timestep = jax.tree.map(lambda x: np.asarray(x)[ids], self._state.timestep)
         self.mark_over(timestep.last, ids)
         return timestep

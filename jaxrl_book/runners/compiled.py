@@ -36,9 +36,8 @@ class CompiledRunner(Runner):
         init, chunk = rounds.init, self._chunk
         if self._members > 1:
             init, chunk = jax.vmap(init), jax.vmap(chunk, (0, 0, None))
-        self._run = devices.compile(lambda *a: _strongly_typed(init(*a)))(
-            self._agents, self._lay_out(keys)
-        )
+        inputs = self._agents, self._lay_out(keys)
+        self._run = Snapshot(*devices.initialize(lambda *a: _strongly_typed(init(*a)), *inputs))
         self._compiled_chunk = devices.compile(chunk, donate=(1,))
         self._steps = [0] * self._members
         self.metric_names = rounds.metric_names(agents[0], self.snapshot(0).learner)

@@ -30,7 +30,7 @@ class HostRunner(Runner):
             return state, learner.empty_memory(agent, state.train)
 
         key = np.array([0, crew.seed], np.uint32)
-        self._state, self._memory = devices.compile(init)(devices.replicate(key))
+        self._state, self._memory = devices.initialize(init, devices.replicate(key))
         self._learn = devices.compile(functools.partial(learner.learn, agent), donate=(0, 1, 2))
         self._place = devices.compile(lambda tree: tree)
         self._loss_metrics = learner.metric_names(agent, devices.first(self._state.train))

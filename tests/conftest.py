@@ -1,0 +1,41 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Set before JAX starts, and inherited by the commands that tests run.
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # tiny programs: compiling is the cost
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
+os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
+os.environ["MPLBACKEND"] = "Agg"
+os.environ["OMP_NUM_THREADS"] = "1"
+
+pytest_plugins = ["tests.tiny_envs"]  # registers them
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="xla-cache-")
+        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+@pytest.fixture
+def command(capsys):
+    """Run a command line in this process. Returns its status, stdout and stderr."""
+    from jaxrl_book.cli.entry import exit_status
+
+    def run(name, *argv):
+        words = [w for arg in argv for w in (arg.split() if isinstance(arg, str) else [str(arg)])]
+        capsys.readouterr()
+        return exit_status(name, words), *capsys.readouterr()
+
+    return run

@@ -1,0 +1,124 @@
+"""Loss, gradients, priorities and parameters after several optimiser steps, against PyTorch."""
+
+import functools
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+import torch
+
+from jaxrl_book.agents import ALGORITHMS
+from jaxrl_book.core.spec import Continuous, Discrete, Observation, Spec
+from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, small
+from tests.parity import torch_reference as reference
+
+pytestmark = pytest.mark.parity
+
+BOX = Spec(Observation((3,)), Continuous((-2.0, 0.0), (2.0, 5.0)))
+ATARI = Spec(Observation((4, 84, 84), "uint8", "frames"), Discrete(3))
+RMSPROP = {"optimizer": "rmsprop"}
+PPO = {"minibatches": 1, "normalize_rewards": False}
+CASES = [
+    ("reinforce", reference.reinforce, DISCRETE, {"baseline": False}),
+    ("reinforce", reference.reinforce, BOX, {"entropy_weight": 0.1}),
+    ("sarsa", reference.sarsa, DISCRETE, RMSPROP | {"activation": "selu"}),
+    ("dqn", reference.dqn, DISCRETE, {"n_step": 1, "target_update": "online"}),
+    ("dqn", reference.dqn, DISCRETE, {"huber_delta": 1.0, "dueling": True, "max_grad_norm": 0.1}),
+    ("double_dqn", reference.dqn, DISCRETE, {"target_period": 2, "reward_scale": 0.5}),
+    ("double_dqn_per", reference.dqn, DISCRETE, {"target_update": "polyak", "polyak": 0.3}),
+    ("a2c_nstep", reference.a2c, DISCRETE, RMSPROP | {"n_step": 3}),
+    ("a2c_gae", reference.a2c, BOX, RMSPROP | {"shared_torso": True, "normalize_advantages": True}),
+    ("ppo", reference.ppo, DISCRETE, PPO),
+    ("ppo", reference.ppo, BOX, PPO | {"gaussian": "bounded", "activation": "relu6"}),
+    ("a3c", reference.a3c, BOX, RMSPROP),
+    ("a3c", reference.a3c, DISCRETE, {"lstm_size": 5}),
+    ("async_q", reference.asynchronous(1), DISCRETE, RMSPROP),
+    ("async_sarsa", reference.asynchronous(1, sarsa=True), DISCRETE, RMSPROP),
+    ("async_nstep_q", reference.asynchronous(99), DISCRETE, RMSPROP),
+    ("c51", reference.c51, DISCRETE, {"n_step": 1, "clip_rewards": True, "gamma": 1.0}),
+    ("c51", reference.c51, DISCRETE, {"double_q": True, "dueling": True, "target_period": 2}),
+    ("r2d2", reference.r2d2, DISCRETE, {"target_period": 2}),
+]
+
+
+def tensors(tree, trainable=False):
+    return jax.tree.map(lambda x: torch.tensor(np.array(x), requires_grad=trainable), tree)
+
+
+def arrays(tree, get=lambda x: x):
+    return jax.tree.map(lambda x: get(x).detach().numpy(), tree)
+
+
+def streams(batch):
+    batch = tensors(batch)
+    trajectory = batch.trajectory
+    columns = vars(trajectory.timestep) | {"action": trajectory.action} | trajectory.extras
+    return [
+        (
+            [
+                SimpleNamespace(**{k: v[min(t, len(v) - 1), b] for k, v in columns.items()})
+                for t in range(len(trajectory.action) + 1)
+            ],
+            batch.weight[b],
+            jax.tree.map(lambda x, b=b: x[b], trajectory.carry),
+        )
+        for b in range(len(batch.weight))
+    ]
+
+
+def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3):
+    if isinstance(spec.action, Continuous):
+        torch_loss = functools.partial(torch_loss, bounds=(spec.action.low, spec.action.high))
+    state = random_state(agent, spec, scale)
+    online, target = tensors(state.params, trainable=True), tensors(state.target_params)
+    leaves = jax.tree.leaves(online)
+    make = {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[agent.optimizer]
+    optimizer = make(leaves, lr=agent.learning_rate, eps=agent.optimizer_eps)
+
+    @jax.jit
+    def ours(state, batch):
+        gradient = jax.value_and_grad(agent.loss, has_aux=True)(state.params, state, batch, KEY)
+        return gradient, agent.update(state, batch, KEY)[0]
+
+    for update in range(1, 5):
+        batch = random_batch(agent, spec, seed=update)
+        ((loss, info), grads), state = ours(state, batch)
+        frozen = tensors(arrays(online))
+        for epoch in range(getattr(agent, "epochs", 1)):
+            optimizer.zero_grad()
+            expected, priorities = torch_loss(agent, online, target or frozen, streams(batch))
+            expected.backward()
+            if epoch == 0:
+                assert_close(loss, expected.item(), tolerance)
+                assert_close(grads, arrays(online, lambda x: x.grad), tolerance)
+            if priorities is not None:
+                assert_close(info.priorities, np.array(priorities), tolerance)
+            if agent.max_grad_norm:
+                torch.nn.utils.clip_grad_norm_(leaves, agent.max_grad_norm)
+            optimizer.step()
+        assert_close(state.params, arrays(online), tolerance)
+
+        if target and agent.target_update == "polyak":
+            target = jax.tree.map(lambda t, o: t.lerp(o.detach(), agent.polyak), target, online)
+        elif target and agent.target_unit == "updates" and update % agent.target_period == 0:
+            target = tensors(arrays(online))
+        assert_close(state.target_params, arrays(target), tolerance)
+
+
+@pytest.mark.parametrize(("algo", "torch_loss", "spec", "settings"), CASES)
+def test_agent_matches_torch(algo, torch_loss, spec, settings):
+    # With the default epsilon, Adam turns a gradient of pure rounding noise into a full step.
+    common = {"gamma": 0.9, "learning_rate": 3e-3, "optimizer_eps": 1e-3}
+    compare(small(algo, **common | settings), torch_loss, spec)
+
+
+def test_every_agent_has_a_case():
+    assert {case[0] for case in CASES} == set(ALGORITHMS)
+
+
+@pytest.mark.parametrize("motion_gain", [None, 4.0])
+def test_c51_matches_torch_through_the_nature_cnn(motion_gain):
+    settings = {"learning_rate": 1e-4, "optimizer_eps": 0.01 / 32, "motion_gain": motion_gain}
+    agent = ALGORITHMS["c51"](v_min=-10, v_max=10, clip_rewards=True, layer_norm=False, **settings)
+    compare(agent, reference.c51, ATARI, tolerance=1e-4, scale=0.003)

@@ -1,0 +1,62 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxrl_book.core.spec import Discrete, Observation, Spec
+from jaxrl_book.networks import convolution, recurrent
+from tests.helpers import KEY, assert_close, random_state, small
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride", "dtype"),
+    [
+        ((84, 84, 4), 8, 4, np.uint8),
+        ((20, 20, 6), 4, 2, np.float32),
+        ((9, 9, 6), 3, 1, np.float32),
+        ((43, 38, 3), 8, 4, np.float32),
+        ((23, 21, 2), 5, 5, np.float32),
+        ((11, 12, 2), 3, 2, np.float32),
+    ],
+)
+def test_the_cpu_lowering_equals_lax_conv(shape, size, stride, dtype):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 3, (2, *shape)).astype(dtype)
+    kernel = np.float32(rng.normal(size=(size, size, shape[-1], 5)) / size**2)
+
+    def value_and_gradients(lowering):
+        def total(x, kernel):
+            y = lowering(x, kernel, stride)
+            return (y * jnp.cos(jnp.arange(y.size).reshape(y.shape))).mean(), y
+
+        wanted = (1,) if dtype == np.uint8 else (0, 1)
+        return jax.jit(jax.grad(total, wanted, has_aux=True))(x, kernel)
+
+    assert_close(*map(value_and_gradients, (convolution.by_matrix_product, convolution.native)))
+
+
+@pytest.mark.parametrize(("backend", "is_native"), [("cpu", False), ("gpu", True), ("tpu", True)])
+def test_accelerators_use_their_own_convolution(monkeypatch, backend, is_native):
+    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+    x, kernel = np.zeros((1, 5, 5, 1), np.float32), np.zeros((3, 3, 1, 2), np.float32)
+    program = jax.make_jaxpr(lambda: convolution.convolve(x, kernel, 1))()
+    assert ("conv_general_dilated" in str(program)) == is_native
+
+
+def test_memory_is_reset_where_an_episode_starts():
+    def running_sum(total, x):
+        return total + x, total + x
+
+    first = jnp.array([[True], [False], [True], [False]])
+    _, sums = recurrent.unroll(running_sum, jnp.full((1, 1), 9.0), jnp.ones((4, 1, 1)), first)
+    assert sums.ravel().tolist() == [1, 2, 1, 2]
+
+
+def test_bfloat16_keeps_float32_weights_and_nearly_the_same_values():
+    spec = Spec(Observation((10, 10, 2), "uint8", "channels_last"), Discrete(3))
+    obs = jax.random.randint(KEY, (4, 10, 10, 2), 0, 256).astype(jnp.uint8)
+    full, half = small("dqn"), small("dqn", bfloat16=True)
+    state = random_state(half, spec, scale=0.01)
+    exact, rough = (jax.jit(a.action_values)(state.policy, obs) for a in (full, half))
+    assert rough.dtype == jnp.float32
+    assert 0 < np.abs(exact - rough).max() < 0.05

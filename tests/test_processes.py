@@ -1,0 +1,118 @@
+"""What needs real processes: signals, imports, the compile cache, and several hosts."""
+
+import signal
+import socket
+
+import pytest
+
+import jaxrl_book as jrl
+from tests.helpers import finish, rows_in, same, spawn, wait_until
+
+TRAIN = "-m jaxrl_book.train --hidden-sizes 8 --num-envs 2 --log-every 100 --eval-episodes 1"
+HOST = f"{TRAIN} --env CartPole-v1 --backend gymnasium"
+ON_CPU = {"JAX_PLATFORMS": "cpu"}
+
+
+def test_importing_starts_no_backend_and_changes_no_setting(tmp_path):
+    script = tmp_path / "check.py"
+    script.write_text(
+        """
+import os, sys, jax
+from jax._src import xla_bridge
+before = dict(jax.config.values), dict(os.environ)
+import jaxrl_book
+[getattr(jaxrl_book, name) for name in jaxrl_book.__all__]
+jaxrl_book.agents.PPO(gamma=0.9)
+assert not xla_bridge.backends_are_initialized()
+assert all(jax.config.values[name] == value for name, value in before[0].items())
+assert dict(os.environ) == before[1]
+assert not {"torch", "gymnax", "envpool", "matplotlib", "orbax"} & set(sys.modules)
+"""
+    )
+    status, output = finish(spawn(script))
+    assert status == 0, output
+
+
+@pytest.mark.parametrize(
+    ("number", "flags"), [(signal.SIGINT, "--algo a3c"), (signal.SIGTERM, "--algo dqn --actors 2")]
+)
+def test_a_signal_saves_and_ends_every_thread(tmp_path, number, flags):
+    process = spawn(HOST, flags, "--steps 1e9 --out", tmp_path)
+    wait_until(lambda: rows_in(tmp_path / "metrics.csv") >= 3, process)
+    process.send_signal(number)
+    status, output = finish(process)
+    assert status == 128 + number and "--resume" in output, output
+    assert "Traceback" not in output and "\x1b" not in output
+    run = jrl.load(tmp_path)
+    assert int(run.state.steps) >= run.metrics["env_steps"][-1] >= 300
+    assert run.summary["status"] == "interrupted"
+
+
+def test_a_module_in_the_working_directory_trains_and_a_second_run_compiles_nothing(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import gymnasium\ngymnasium.register('Mine-v0', 'tests.tiny_envs:Counting')\n"
+    )
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
+    cache["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    programs = []
+    for _ in range(2):
+        flags = "--algo a2c_gae --env mine:Mine-v0 --steps 100"
+        status, output = finish(spawn(TRAIN, flags, cwd=tmp_path, env=cache))
+        assert status == 0 and "Evaluation: mean return 3.0" in output, output
+        programs.append({path.name for path in tmp_path.glob("cache/*-cache")})
+    assert programs[0] and programs[0] == programs[1]
+    assert len(list(tmp_path.glob("runs/*"))) == 2
+
+
+def free_address():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def cluster(*argv):
+    flags = f"--coordinator {free_address()} --num-processes 2 --process-id"
+    return [spawn(*argv, flags, index, env=ON_CPU) for index in (0, 1)]
+
+
+def test_two_processes_equal_one_device_on_the_same_batch(tmp_path):
+    script = tmp_path / "update.py"
+    script.write_text(
+        """
+import functools, sys, jax
+from jaxrl_book.runners.devices import Devices, join_cluster
+index = int(sys.argv[-1])
+join_cluster(sys.argv[2], 2, index)
+from tests.helpers import DISCRETE, assert_close, random_state
+from tests.test_runners import learn, plain_gradient_descent, split_batch, unequal_batch
+
+agent, devices = plain_gradient_descent("r2d2"), Devices(1)
+state, batch = random_state(agent, DISCRETE), unequal_batch(agent)
+mine = jax.tree.map(lambda x: x[index : index + 1], split_batch(batch))
+parallel = devices.compile(functools.partial(learn, agent, axis_name=devices.axis_name))
+together = devices.first(parallel(devices.replicate(state), mine))
+assert_close(together, jax.jit(functools.partial(learn, agent))(state, batch))
+"""
+    )
+    for status, output in [finish(process) for process in cluster(script)]:
+        assert status == 0, output
+
+
+def test_a_lost_host_ends_the_other_and_the_run_resumes(tmp_path):
+    flags = "--algo double_dqn_per --actors 2 --warmup-steps 50 --replay-capacity 800"
+    first, second = cluster(HOST, flags, "--checkpoint-every 1000 --steps 1e9 --out", tmp_path)
+    try:
+        wait_until(lambda: rows_in(tmp_path / "metrics.csv") >= 13, first)
+    finally:
+        second.kill()
+        finish(second)
+    status, output = finish(first)
+    assert status != 0, output
+
+    saved = int(jrl.load(tmp_path).state.steps)
+    resumed = cluster(f"-m jaxrl_book.train --steps {saved + 300} --resume", tmp_path)
+    for status, output in [finish(process) for process in resumed]:
+        assert status == 0 and "Resuming from step" in output, output
+    here, there = jrl.load(tmp_path), jrl.load(tmp_path / "process-1")
+    assert int(here.state.steps) >= saved + 300 > 1_000 and same(here.state, there.state)
+    assert here.episodes["return"][:9].tolist() != there.episodes["return"][:9].tolist()
