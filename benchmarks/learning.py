@@ -1,0 +1,120 @@
+"""Does it learn? Trains every case at its default settings, and redraws the tables and curves.
+
+    python -m benchmarks.learning [--only TEXT ...]
+
+Seeds start at 0. The defaults were tuned on seeds from 100 up.
+"""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+
+from benchmarks import report
+from jaxrl_book.cli import process
+
+TEXTBOOK = "reinforce sarsa dqn double_dqn double_dqn_per a2c_nstep a2c_gae ppo c51".split()  # noqa: SIM905
+PARALLEL = ["a3c", "async_q", "async_sarsa", "async_nstep_q", "r2d2"]
+THREADS = {"backend": "envpool", "actors": 4}
+EVALUATION_EPISODES = 20
+CURVE_POINTS = 40
+
+
+class Case(NamedTuple):
+    group: str
+    algo: str
+    env: str
+    target: float | None
+    flags: dict[str, Any] | None = None
+    seeds: int = 5
+
+    @property
+    def options(self) -> str:
+        return " ".join(f"--{name} {value}" for name, value in (self.flags or {}).items())
+
+    @property
+    def name(self) -> str:
+        return f"{self.group} {self.algo} {self.env} {self.options}".strip()
+
+
+CASES = [
+    *(Case("textbook", algo, "CartPole-v1", 475) for algo in TEXTBOOK),
+    *(Case("textbook", algo, "Acrobot-v1", -90) for algo in ("dqn", "c51", "ppo")),
+    Case("textbook", "ppo", "Pendulum-v1", -180),
+    Case("textbook", "ppo", "Breakout-MinAtar", 28),
+    *(Case("reference", algo, "CartPole-v0", 195, {"preset": "reference"}) for algo in TEXTBOOK[:-1]),
+    *(Case("parallel", algo, "CartPole-v1", 450, THREADS) for algo in PARALLEL),
+    Case("parallel", "ppo", "Pendulum-v1", -200, {"actors": 4}),
+    Case("parallel", "ppo", "BipedalWalker-v3", 250, {"actors": 4}, seeds=1),
+    Case("memory", "r2d2", "MemoryChain-bsuite", 1, {"steps": 50_000}),
+    Case("memory", "dqn", "MemoryChain-bsuite", None, {"steps": 50_000}),
+    Case("memory", "r2d2", "CartPoleNoVelocity-v1", 400),
+    Case("memory", "dqn", "CartPoleNoVelocity-v1", None),
+]
+
+
+def measure(case: Case, folder: Path) -> dict[str, Any]:
+    from jaxrl_book.runs import curves
+    from jaxrl_book.runs.display import Display
+    from jaxrl_book.runs.sweeps import Sweep, run_sweep
+
+    head = {"algo": case.algo, "env": case.env, "preset": "default"}
+    settings = head | {"eval_episodes": EVALUATION_EPISODES, "save_replay": False}
+    sweep = Sweep({}, settings | (case.flags or {}), {}, list(range(case.seeds)))
+    run_sweep(sweep, folder, Display(quiet=True))
+    runs = curves.find_runs([folder])
+    (curve,) = curves.learning_curves(runs, False, 20, print)
+    kept = np.linspace(0, len(curve.x) - 1, CURVE_POINTS).astype(int)
+    columns = {name: np.nan_to_num(getattr(curve, name), nan=curve.y) for name in curve._fields[3:]}
+    return {
+        "steps": runs[0].read_config()["steps"],
+        "scores": [round(run.read_summary()["evaluation"]["mean_return"], 2) for run in runs],
+        "curve": {name: column[kept].round(2).tolist() for name, column in columns.items()},
+    }
+
+
+def publish(results: dict[str, Any]) -> None:
+    from jaxrl_book.runs import figures
+    from jaxrl_book.runs.curves import Curve
+
+    for group in dict.fromkeys(case.group for case in CASES):
+        rows, drawn = [], []
+        for case in (case for case in CASES if case.group == group and case.name in results):
+            result = results[case.name]
+            median = statistics.median(scores := result["scores"])
+            target = "-" if case.target is None else f"{case.target:g}"
+            missed = " (missed)" if case.target is not None and median < case.target else ""
+            agent = f"`{case.algo} {case.options}".strip() + "`"
+            every_seed = ", ".join(f"{score:.4g}" for score in scores)
+            steps = f"{result['steps']:,}"
+            rows.append([agent, case.env, steps, every_seed, f"**{median:.4g}**", target + missed])
+            columns = {name: np.array(column) for name, column in result["curve"].items()}
+            drawn.append(Curve(case.env, case.algo, len(scores), **columns))
+        if rows:
+            header = ["Agent", "Environment", "Steps", "Each seed", "Median", "Target"]
+            report.publish(group, header, rows)
+            path = report.ROOT / "docs" / "images" / f"{group}.png"
+            figures.draw(drawn, "Environment steps", "Training return (mean of 20)", path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", default=[""], help="Run cases whose name has these.")
+    wanted = parser.parse_args().only
+    process.prepare()
+    for case in (case for case in CASES if any(text in case.name for text in wanted)):
+        with tempfile.TemporaryDirectory() as folder:
+            result = measure(case, Path(folder))
+        print(case.name, result["scores"], flush=True)
+        with filelock.FileLock(Path(tempfile.gettempdir()) / "jaxrl_book-learning.lock"):
+            results = report.load("learning") | {case.name: result, "machine": report.machine()}
+            report.save("learning", results)
+    publish(report.load("learning"))
+
+
+if __name__ == "__main__":
+    main()

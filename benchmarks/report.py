@@ -1,0 +1,51 @@
+"""Save results as JSON, and keep the tables in docs/results.md in step with them."""
+
+import importlib.metadata
+import json
+import os
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "benchmarks" / "results"
+PAGE = ROOT / "docs" / "results.md"
+
+
+def machine(*libraries: str) -> dict[str, Any]:
+    import jax
+
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    model = re.search(r"model name\s*: (.*)", text)
+    return {
+        "cpu": model[1] if model else platform.processor(),
+        "avx512": "avx512f" in text,
+        "cores": os.cpu_count(),
+        "device": jax.devices()[0].device_kind,
+        "python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in ("jax", *libraries)},
+    }
+
+
+def load(name: str) -> dict[str, Any]:
+    path = RESULTS / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
+def save(name: str, results: dict[str, Any]) -> None:
+    """One line per entry, so that a rerun of one entry is a one-line change."""
+    lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in results.items())
+    (RESULTS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def publish(section: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Print a table, and put it between the page's two markers for `section`."""
+    lines = [header, ["---"] * len(header), *rows]
+    table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+    print(table)
+    start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
+    before, rest = PAGE.read_text().split(start)
+    PAGE.write_text(f"{before}{start}\n{table}\n{end}{rest.split(end)[1]}")
