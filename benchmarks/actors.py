@@ -1,6 +1,6 @@
 """Speed against the number of actors, and who waits for whom. Then memory, once replay is full.
 
-    python -m benchmarks.actors [--seconds S] [--only scaling|memory]
+python -m benchmarks.actors [--seconds S] [--only scaling|memory]
 """
 
 import argparse
@@ -30,7 +30,7 @@ PONG_STEPS, MEMORY_ROWS = 8_000, 20
 
 
 def scaling(seconds: float) -> list[list[Any]]:
-    """The environments are the same in number, and so is the work, however many actors share them."""
+    """The environments and the work stay the same, however many actors share them."""
     from jaxrl_book.runs.plan import make_plan
 
     rows = []
@@ -38,7 +38,9 @@ def scaling(seconds: float) -> list[list[Any]]:
         baseline = None
         for actors in (None, 1, 2, 4):
             plan = make_plan(algo, env, layers=[settings | {"actors": actors}])
-            with contextlib.closing(plan.layout.runner([plan.agent], [0], threading.Event())) as run:
+            with contextlib.closing(
+                plan.layout.runner([plan.agent], [0], threading.Event())
+            ) as run:
                 while (start := run.advance(2, np.inf)[0]).updates == 0:
                     continue
                 began = time.monotonic()

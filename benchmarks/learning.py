@@ -11,7 +11,6 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import numpy as np
 
 from benchmarks import report
@@ -46,7 +45,10 @@ CASES = [
     *(Case("textbook", algo, "Acrobot-v1", -90) for algo in ("dqn", "c51", "ppo")),
     Case("textbook", "ppo", "Pendulum-v1", -180),
     Case("textbook", "ppo", "Breakout-MinAtar", 28),
-    *(Case("reference", algo, "CartPole-v0", 195, {"preset": "reference"}) for algo in TEXTBOOK[:-1]),
+    *(
+        Case("reference", algo, "CartPole-v0", 195, {"preset": "reference"})
+        for algo in TEXTBOOK[:-1]
+    ),
     *(Case("parallel", algo, "CartPole-v1", 450, THREADS) for algo in PARALLEL),
     Case("parallel", "ppo", "Pendulum-v1", -200, {"actors": 4}),
     Case("parallel", "ppo", "BipedalWalker-v3", 250, {"actors": 4}, seeds=1),
@@ -110,9 +112,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             result = measure(case, Path(folder))
         print(case.name, result["scores"], flush=True)
-        with filelock.FileLock(Path(tempfile.gettempdir()) / "jaxrl_book-learning.lock"):
-            results = report.load("learning") | {case.name: result, "machine": report.machine()}
-            report.save("learning", results)
+        report.update("learning", {case.name: result})
     publish(report.load("learning"))
 
 

@@ -5,13 +5,17 @@ import json
 import os
 import platform
 import re
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 PAGE = ROOT / "docs" / "results.md"
+_LOCK = filelock.FileLock(Path(tempfile.gettempdir()) / "jaxrl_book-benchmarks.lock")
 
 
 def machine(*libraries: str) -> dict[str, Any]:
@@ -38,14 +42,25 @@ def load(name: str) -> dict[str, Any]:
 def save(name: str, results: dict[str, Any]) -> None:
     """One line per entry, so that a rerun of one entry is a one-line change."""
     lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in results.items())
+    RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def publish(section: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def update(name: str, entries: dict[str, Any]) -> None:
+    """Several benchmarks may be adding entries at once."""
+    with _LOCK:
+        save(name, load(name) | entries | {"machine": machine()})
+
+
+def publish(
+    section: str, header: Sequence[str], rows: Iterable[Sequence[Any]], on_page: bool = True
+) -> None:
     """Print a table, and put it between the page's two markers for `section`."""
     lines = [header, ["---"] * len(header), *rows]
     table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
-    print(table)
-    start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
-    before, rest = PAGE.read_text().split(start)
-    PAGE.write_text(f"{before}{start}\n{table}\n{end}{rest.split(end)[1]}")
+    print(table, end="\n\n")
+    if on_page:
+        start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
+        with _LOCK:
+            before, rest = PAGE.read_text().split(start)
+            PAGE.write_text(f"{before}{start}\n{table}\n{end}{rest.split(end)[1]}")

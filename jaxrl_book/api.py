@@ -106,4 +106,5 @@ def train_compiled(
     if agent.horizon is None:
         agent = agent.replace(horizon=options.steps)
     layout.check(agent)
-    return pure.train(layout.rounds(agent), agent, key, options.steps, points)
+    raw_key = jax.random.bits(key, (2,), "uint32")
+    return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points)

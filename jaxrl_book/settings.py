@@ -92,8 +92,8 @@ class Settings:
         fields = fields_of(type(self))
         given = self.check_each(given)
         values = {name: field.default for name, field in fields.items()} | given
-        for name in given:
-            if (switch := self._switched_off_by(name, values)) is not None:
+        for name, value in given.items():
+            if value is not None and (switch := self._switched_off_by(name, values)) is not None:
                 raise InputError(
                     f"{name} has no effect when {switch} is {to_text(values[switch])[:40]}; "
                     f"leave it out or change {switch}"

@@ -23,7 +23,9 @@ EXAMPLES = {
     "munchausen": lambda names: improved(names["run"].episodes["return"]),
     "own_network": lambda names: improved(names["run"].episodes["return"]),
     "own_loop": lambda names: improved(names["returns"]),
-    "vmapped_sweep": lambda n: n["curves"].shape == (3, 32, 5) and n["final"][2] > n["final"][0] + 9,
+    "vmapped_sweep": lambda n: (
+        n["curves"].shape == (3, 32, 5) and n["final"][2] > n["final"][0] + 9
+    ),
 }
 
 

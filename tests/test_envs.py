@@ -4,6 +4,7 @@ import contextlib
 import sys
 
 import gymnasium as gym
+import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -78,7 +79,7 @@ def test_every_game_is_on_both_emulators():
     import envpool
 
     assert len(atari.games()) == 104
-    assert {f"{game}-v5" for game in atari.games()} <= set(envpool.list_all_envs())
+    assert set(map(atari.envpool_name, atari.games())) <= set(envpool.list_all_envs())
 
 
 def test_atari_falls_back_to_gymnasium_with_a_notice(monkeypatch):
@@ -156,7 +157,7 @@ def test_three_lives_are_one_episode():
 
 
 def test_evaluation_does_not_favour_short_episodes():
-    lengths = iter([1, 1, 10])  # the first is only looked at
+    lengths = iter([10, 1, 10])  # the first is only looked at
 
     def make():
         return gym.make("CartPole-v1", max_episode_steps=next(lengths))
@@ -168,6 +169,18 @@ def test_evaluation_does_not_favour_short_episodes():
     agent = small("dqn")
     with opened(lambda: Steady(make())) as env:
         assert np.mean(play(agent, agent.init(KEY, env.codec.spec).policy, env)) == 5.5
+
+
+def test_a_users_gymnax_environment_gets_keys_that_every_sampler_takes():
+    class Arrivals(type(tiny_envs.gymnax_counting())):
+        def step_env(self, key, state, action, params):
+            obs, state, _, done, info = super().step_env(key, state, action, params)
+            return obs, state, jax.random.poisson(key, 5.0), done, info
+
+    trained = jax.jit(
+        lambda key: jrl.train_compiled(small("sarsa"), Arrivals(), key, steps=600, points=1)
+    )(jax.random.key(0))
+    assert trained.returns[0] == pytest.approx(15, abs=1)
 
 
 def codec_for(observation):

@@ -10,6 +10,7 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.agents.policy_based import PolicyAgent
+from jaxrl_book.core.values import unrescale
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.settings import fields_of
 from tests import tiny_envs
@@ -63,7 +64,8 @@ def values(agent, state, obs):
             return agent.forward(state.params, state, carry, timestep)[1]
         if "memory" in carry:
             actions = np.zeros(first.shape, int)
-            return agent.unroll(state.params, state, carry["memory"], timestep, actions)[1].max(-1)
+            q = agent.unroll(state.params, state, carry["memory"], timestep, actions)[1]
+            return unrescale(q.max(-1), agent.rescale_eps)
         return agent.action_values(state.policy, obs).max(-1)
 
     return np.ravel(jax.jit(compute)())

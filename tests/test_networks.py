@@ -1,10 +1,12 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from jaxrl_book.core.spec import Discrete, Observation, Spec
-from jaxrl_book.networks import convolution, recurrent
+from jaxrl_book.networks import lowering, recurrent
 from tests.helpers import KEY, assert_close, random_state, small
 
 
@@ -24,22 +26,47 @@ def test_the_cpu_lowering_equals_lax_conv(shape, size, stride, dtype):
     x = rng.uniform(0, 3, (2, *shape)).astype(dtype)
     kernel = np.float32(rng.normal(size=(size, size, shape[-1], 5)) / size**2)
 
-    def value_and_gradients(lowering):
-        def total(x, kernel):
-            y = lowering(x, kernel, stride)
-            return (y * jnp.cos(jnp.arange(y.size).reshape(y.shape))).mean(), y
+    def lax_conv(x, kernel, stride):
+        x, kernel = x.astype(kernel.dtype).transpose(0, 3, 1, 2), kernel.transpose(3, 2, 0, 1)
+        return jax.lax.conv(x, kernel, (stride, stride), "VALID").transpose(0, 2, 3, 1)
 
-        wanted = (1,) if dtype == np.uint8 else (0, 1)
-        return jax.jit(jax.grad(total, wanted, has_aux=True))(x, kernel)
+    expected = value_and_gradients(functools.partial(lax_conv, stride=stride), x, kernel)
+    for name in ("native", "by_matrix_product", "by_banded_matrix", "with_canonical_gradients"):
+        convolve = functools.partial(getattr(lowering, name), stride=stride)
+        assert_close(value_and_gradients(convolve, x, kernel), expected)
 
-    assert_close(*map(value_and_gradients, (convolution.by_matrix_product, convolution.native)))
+
+def value_and_gradients(function, x, weights):
+    def total(x, weights):
+        y = function(x, weights)
+        return (y * jnp.cos(jnp.arange(y.size).reshape(y.shape))).mean(), y
+
+    wanted = (1,) if x.dtype == np.uint8 else (0, 1)
+    return jax.jit(jax.grad(total, wanted, has_aux=True))(x, weights)
+
+
+@pytest.mark.parametrize(
+    ("ours", "plain", "shape"),
+    [
+        (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (5, 2)),
+        (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (5, 30)),
+        (lowering.add_bias, lambda y, bias: y + bias[:, None, None], (1, 5)),
+        (lowering.add_bias, lambda y, bias: y + bias[:, None, None], (2, 5)),
+    ],
+)
+def test_products_and_biases_equal_the_plain_ones_in_both_modes(ours, plain, shape):
+    rng = np.random.default_rng(0)
+    inputs = np.float32(rng.normal(size=(2, 3, 4, 5))), np.float32(rng.normal(size=shape))
+    assert_close(*(value_and_gradients(function, *inputs) for function in (ours, plain)))
+    assert_close(*(jax.jvp(function, inputs, inputs) for function in (ours, plain)))
 
 
 @pytest.mark.parametrize(("backend", "is_native"), [("cpu", False), ("gpu", True), ("tpu", True)])
 def test_accelerators_use_their_own_convolution(monkeypatch, backend, is_native):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     x, kernel = np.zeros((1, 5, 5, 1), np.float32), np.zeros((3, 3, 1, 2), np.float32)
-    program = jax.make_jaxpr(lambda: convolution.convolve(x, kernel, 1))()
+    program = jax.make_jaxpr(lambda: lowering.convolve(x, kernel, 1))()
+    assert (lowering.compiler_options() == {}) == is_native
     assert ("conv_general_dilated" in str(program)) == is_native
 
 

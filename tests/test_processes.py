@@ -111,8 +111,8 @@ def test_a_lost_host_ends_the_other_and_the_run_resumes(tmp_path):
 
     saved = int(jrl.load(tmp_path).state.steps)
     resumed = cluster(f"-m jaxrl_book.train --steps {saved + 300} --resume", tmp_path)
-    for status, output in [finish(process) for process in resumed]:
-        assert status == 0 and "Resuming from step" in output, output
+    endings = [finish(process) for process in resumed]
+    assert all(status == 0 and "Resuming from step" in out for status, out in endings), endings
     here, there = jrl.load(tmp_path), jrl.load(tmp_path / "process-1")
     assert int(here.state.steps) >= saved + 300 > 1_000 and same(here.state, there.state)
     assert here.episodes["return"][:9].tolist() != there.episodes["return"][:9].tolist()

@@ -134,7 +134,7 @@ def test_the_sum_tree_does_not_drift():
         return sum_tree.assign(tree, index % 2, index, priority.at[0].set(jnp.nan)), None
 
     tree, _ = jax.lax.scan(update, sum_tree.empty(2, 300), jax.random.split(KEY, 2_000))
-    assert sum_tree.total(tree) == pytest.approx(np.sum(tree[0], dtype=np.float64), rel=1e-5)
+    assert sum_tree.total(tree) == pytest.approx(np.float64(tree[0]).sum(), rel=1e-5)
 
 
 def test_the_sum_tree_never_yields_an_empty_leaf():

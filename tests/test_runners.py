@@ -220,11 +220,22 @@ def test_the_compiled_loop_compiles_once_and_moves_no_data_between_reports():
             runner._compiled_chunk(agent, runner._run, count)
 
 
-def test_the_host_learn_step_compiles_once():
+def test_the_host_loop_compiles_once_donates_and_uploads_only_new_experience():
     with running(small("c51", **REPLAY), backend="gymnasium") as runner:
-        for rounds in (1, 5, 9):
+        runner.advance(1, np.inf)
+        collector, learn = runner._collectors[0], runner._learn
+        act, before = collector._act, (runner._state.train.params, runner._memory.ring.rows)
+        for rounds in (5, 9):
             runner.advance(rounds, np.inf)
-        assert runner._learn._cache_size() == runner._collectors[0]._act._cache_size() == 1
+        assert learn._cache_size() == act._cache_size() == 1
+        assert all(x.is_deleted() for x in jax.tree.leaves(before))
+
+        collector._act = lambda policy, carry, new, key: act(
+            policy, carry, jax.device_put(new), key
+        )
+        runner._learn = lambda *inputs: learn(*inputs[:-1], jax.device_put(inputs[-1]))
+        with jax.transfer_guard_host_to_device("disallow"):
+            runner._round()
 
 
 @pytest.mark.parametrize(

@@ -163,7 +163,7 @@ def test_a_host_run_resumes_with_its_episodes_cut(tmp_path, capsys, save_replay)
     assert "episodes that were in progress are cut" in out
     assert ("replay starts empty" in out) != save_replay
     assert set(run.episodes["length"]) == {3} and len(run.episodes["length"]) == 33 + 33
-    assert run.state.updates - first.state.updates == (100 if save_replay else 98)
+    assert run.state.updates - first.state.updates == (100 if save_replay else 97)
 
 
 def test_python_objects_are_asked_for_again(tmp_path):

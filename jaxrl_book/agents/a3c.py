@@ -35,6 +35,7 @@ class A3C(ActorCriticAgent):
     final_rate_fraction: float = 0.05
     max_grad_norm: float | None = 40.0
     rollout_length: int = 16
+    normalize_rewards: bool = True
     lstm_size: int | None = setting(None, "Put an LSTM after each torso.", at_least=1)
     shared_optimizer: bool = setting(True, "Workers share the optimiser's statistics.")
 

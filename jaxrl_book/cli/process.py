@@ -1,6 +1,7 @@
 """Process-wide tuning, done before JAX starts. Each part yields to the user's own setting."""
 
 import ctypes
+import gc
 import os
 import platform
 from pathlib import Path
@@ -10,6 +11,8 @@ _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
 
 def prepare() -> None:
     keep_freed_memory()
+    # Importing and tracing make millions of objects that live on, so looking often only costs.
+    gc.set_threshold(100_000)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxrl_book"
     if os.access(next(path for path in (cache, *cache.parents) if path.exists()), os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "xla"))

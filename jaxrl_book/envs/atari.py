@@ -30,6 +30,10 @@ def games() -> dict[str, str]:
     return {rom.title().replace("_", ""): rom for rom in playable}
 
 
+def envpool_name(game: str) -> str:
+    return "".join(word.capitalize() for word in games()[game].split("_")) + "-v5"
+
+
 def parse_name(name: str) -> tuple[str, float] | None:
     """The game and its chance of sticky actions, or None if this is not an Atari name."""
     match = _NAME.fullmatch(name)
@@ -96,7 +100,7 @@ class Emulator:
 class EnvpoolEmulator(Emulator):
     def __init__(self, protocol: Protocol, seeds: list[int], threads: int, render: bool) -> None:
         self._pool = make_pool(
-            f"{protocol.game}-v5",
+            envpool_name(protocol.game),
             seeds,
             threads,
             render,

@@ -1,5 +1,8 @@
 """envpool's environments other than Atari: classic control, Box2D, MuJoCo and more."""
 
+import contextlib
+import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,14 +12,22 @@ from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.spaces import Codec
 
 
+@contextlib.contextmanager
+def quiet_spaces() -> Iterator[None]:
+    """gymnasium warns about envpool's float64 bounds, which a user can do nothing about."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*precision lowered")
+        yield
+
+
 def make_pool(name: str, seeds: list[int], threads: int, render: bool, **options: Any) -> Any:
     import envpool
 
     if render:
         options["render_mode"] = "rgb_array"
-    return envpool.make_gymnasium(
-        name, num_envs=len(seeds), env_seed=seeds, num_threads=min(threads, len(seeds)), **options
-    )
+    options |= {"num_envs": len(seeds), "num_threads": min(threads, len(seeds))}
+    with quiet_spaces():
+        return envpool.make_gymnasium(name, env_seed=seeds, **options)
 
 
 def step_pool(pool: Any, action: np.ndarray, ids: np.ndarray | None) -> Any:

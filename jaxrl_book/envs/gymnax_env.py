@@ -11,16 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxrl_book.core.keys import PHILOX, THREEFRY, generator
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.host import HostEnv
+from jaxrl_book.envs.lazy_imports import import_gymnax
 from jaxrl_book.envs.spaces import Codec, describe
 from jaxrl_book.errors import InputError, unknown
 
 
 def make_gymnax(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:
     """The environment and its parameters. An option may be for either."""
-    import gymnax  # late: it starts the JAX backend, and loads pandas and seaborn
-
+    gymnax = import_gymnax()
     if name == "CartPole-v0":
         name, options = "CartPole-v1", {"max_steps_in_episode": 200, **options}
     env, params = gymnax.make(name)
@@ -60,7 +61,8 @@ class GymnaxEnv:
         return cls(env, params, Codec(observation, action, int(params.max_steps_in_episode), keep))
 
     def reset(self, keys: jax.Array) -> GymnaxState:
-        obs, inner = jax.vmap(self.env.reset, (0, None))(keys, self.params)
+        with self._generator():
+            obs, inner = jax.vmap(self.env.reset, (0, None))(keys, self.params)
         obs = self.codec.encode(obs, jnp)
         start = GymnaxState(inner, obs, TimeStep.start(obs))
         # A loop needs the types that `step` gives, and some environments reset to others.
@@ -71,9 +73,10 @@ class GymnaxEnv:
         self, state: GymnaxState, action: jax.Array, keys: jax.Array, active: Any = None
     ) -> GymnaxState:
         """Streams that are not `active` wait: they show their last step again, with no reward."""
-        upcoming, inner, reward, terminated, truncated, info = jax.vmap(
-            self.env.step, (0, 0, 0, None)
-        )(keys, state.inner, self.codec.decode(action, jnp), self.params)
+        with self._generator():
+            upcoming, inner, reward, terminated, truncated, info = jax.vmap(
+                self.env.step, (0, 0, 0, None)
+            )(keys, state.inner, self.codec.decode(action, jnp), self.params)
         timestep = TimeStep(
             self.codec.encode(info["final_observation"], jnp),
             jnp.asarray(reward, jnp.float32).reshape(len(keys)),
@@ -88,6 +91,11 @@ class GymnaxEnv:
             return new
         waiting = state.replace(timestep=state.timestep.replace(reward=0 * timestep.reward))
         return select_streams(active, new, waiting)
+
+    def _generator(self) -> Any:
+        """A user's environment may need JAX's default: `jax.random.poisson`, for one, does."""
+        built_in = type(self.env).__module__.startswith("gymnax.environments.")
+        return generator(PHILOX if built_in else THREEFRY)
 
 
 def select_streams(condition: jax.Array, yes: Any, no: Any) -> Any:

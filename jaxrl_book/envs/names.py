@@ -11,6 +11,7 @@ from typing import Any
 
 from jaxrl_book.envs import atari
 from jaxrl_book.envs.gymnax_env import GymnaxEnv, make_gymnax
+from jaxrl_book.envs.lazy_imports import import_gymnax
 from jaxrl_book.envs.sources import (
     AtariSource,
     EnvpoolSource,
@@ -39,9 +40,7 @@ class EnvOptions:
 def ids(backend: str) -> list[str]:
     """The names that a backend knows, apart from Atari games."""
     if backend == "gymnax":
-        import gymnax
-
-        return ["CartPole-v0", *gymnax.registered_envs]
+        return ["CartPole-v0", *import_gymnax().registered_envs]
     if backend == "gymnasium":
         import gymnasium
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_book.envs import atari
-from jaxrl_book.envs.envpool_env import EnvpoolEnv, make_pool
+from jaxrl_book.envs.envpool_env import EnvpoolEnv, make_pool, quiet_spaces
 from jaxrl_book.envs.gymnasium_env import GymnasiumEnv
 from jaxrl_book.envs.gymnax_env import GymnaxEnv, SteppedGymnax
 from jaxrl_book.envs.host import HostEnv, stream_seeds
@@ -82,8 +82,9 @@ class EnvpoolSource(Source):
             raise InputError(f"envpool cannot make {self.task}: {error}") from error
         if spec.config.max_num_players > 1:
             raise InputError(f"{self.task} is for several players, which is not supported")
-        observation = describe(spec.gymnasium_observation_space, "observation")
-        action = describe(spec.gymnasium_action_space, "action")
+        with quiet_spaces():
+            observation = describe(spec.gymnasium_observation_space, "observation")
+            action = describe(spec.gymnasium_action_space, "action")
         limit = spec.config.max_episode_steps
         return Codec(observation, action, limit if limit < 2**31 - 1 else None, self.keep)
 

@@ -1,5 +1,6 @@
 """Dense and convolutional layers that share one choice of activation, initialiser and dtype."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.networks.convolution import convolve
+from jaxrl_book.networks.lowering import add_bias, convolve, dense_product
 
 _ACTIVATIONS = {"relu": nn.relu, "relu6": nn.relu6, "selu": nn.selu, "tanh": nn.tanh}
+_Dense = functools.partial(nn.Dense, dot_general=dense_product)
 _scaled = nn.initializers.variance_scaling
 # For each scheme, the initialisers of convolution and dense kernels.
 _KERNELS = {
@@ -45,12 +47,12 @@ class Style:
         if near_zero and self.init != "torch":
             kernel_init = _scaled(1e-4, "fan_in", "uniform")
         bias_init = self.bias_init(x.shape[-1])
-        return nn.Dense(size, kernel_init=kernel_init, bias_init=bias_init, name=name)(x)
+        return _Dense(size, kernel_init=kernel_init, bias_init=bias_init, name=name)(x)
 
     def hidden(self, x: jax.Array, sizes: tuple[int, ...], name: str) -> jax.Array:
         """Dense layers with activations, computed in `dtype` and returned as float32."""
         for index, size in enumerate(sizes):
-            x = nn.Dense(
+            x = _Dense(
                 size,
                 kernel_init=_KERNELS[self.init][1],
                 bias_init=self.bias_init(x.shape[-1]),
@@ -89,7 +91,8 @@ class Conv(nn.Module):
             newest, differences = kernel[:, :, :1], self.motion_gain * kernel[:, :, 1:]
             as_later = jnp.concatenate([jnp.zeros_like(newest), differences], axis=2)
             kernel = as_later - jnp.concatenate([differences, -newest], axis=2)
-            brightness = x[:, ::4, ::4, -1:].mean((1, 2), jnp.float32, keepdims=True)
+            brightness = x[:, ::4, ::4, -1:].mean((1, 2), jnp.float32)
             bias = bias - brightness * newest.sum((0, 1, 2))
         dtype = self.style.dtype
-        return convolve(x, kernel.astype(dtype), self.stride) + bias.astype(dtype)
+        y = convolve(x, kernel.astype(dtype), self.stride)
+        return add_bias(y, jnp.atleast_2d(bias).astype(dtype))

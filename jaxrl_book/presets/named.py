@@ -1,5 +1,6 @@
 """Named presets. `reference` has the settings of well-known PyTorch teaching implementations, so
-that a student can compare like with like; `paper` has the published ones.
+that a student can compare like with like; `paper` has the published ones. C51's `fast` learns
+Atari soonest on a CPU, and its `gpu` is sized for one accelerator with many cores.
 
 Each spells out whatever a tuned default could otherwise change under it.
 """
@@ -79,6 +80,18 @@ _C51: Table = _PLAIN | {
     "batch_size": 32,
 }
 
+_QUICK_C51: Table = _C51 | {
+    "v_min": -10.0,
+    "weight_init": "lecun",
+    "motion_gain": 4.0,
+    "dueling": True,
+    "n_step": 8,
+    "final_rate_fraction": 0.2,
+    "optimizer_eps": 3.75e-5,
+    "target_period": 250,
+    "epsilon_end": 0.01,
+}
+
 NAMED: dict[str, dict[str, Table]] = {
     "reinforce": {
         "reference": _POLICY | {"steps": 30_000, "baseline": False, "entropy_weight": 0.0}
@@ -156,6 +169,30 @@ NAMED: dict[str, dict[str, Table]] = {
             "exploration_steps": 16_000,
             "epsilon_floor": 0.01,
             "epsilon_floor_steps": 160_000,
+        },
+        "fast": _QUICK_C51
+        | {
+            "steps": 300_000,
+            "network": "small",
+            "learning_rate": 6e-4,
+            "train_every": 8,
+            "replay_capacity": 100_000,
+            "warmup_steps": 5_000,
+            "exploration_steps": 30_000,
+        },
+        # Few, large calls: the actors' batches of 32 overlap with four updates on batches of 256.
+        "gpu": _QUICK_C51
+        | {
+            "steps": 10_000_000,
+            "actors": 4,
+            "num_envs": 128,
+            "learning_rate": 2.5e-4,
+            "batch_size": 256,
+            "train_every": 32,
+            "replay_capacity": 1_000_000,
+            "warmup_steps": 20_000,
+            "exploration_steps": 250_000,
+            "n_step": 5,
         },
         "paper": _C51
         | {

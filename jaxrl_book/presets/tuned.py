@@ -134,7 +134,7 @@ TUNED: dict[str, dict[str, Table]] = {
         "continuous": _CONTINUOUS | {"steps": 1_000_000},
         "grid": _PIXEL_A3C | {"learning_rate": 5e-4},
         "image": _PIXEL_A3C,
-        "atari": _PIXEL_A3C | _ATARI,
+        "atari": _PIXEL_A3C | _ATARI_POLICY,
     },
     "async_q": _ASYNC_VALUE,
     "async_sarsa": _ASYNC_VALUE,

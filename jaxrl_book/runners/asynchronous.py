@@ -14,7 +14,7 @@ from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.runners import stale
 from jaxrl_book.runners.base import Snapshot
 from jaxrl_book.runners.collector import Crew
-from jaxrl_book.runners.devices import Devices
+from jaxrl_book.runners.devices import Devices, compile_here
 from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.host import HostRunner
 from jaxrl_book.runners.learner import Learner
@@ -39,10 +39,8 @@ class AsynchronousRunner(HostRunner):
             key, loss_key = jax.random.split(key)
             return *stale.compute(agent, train, trajectory, previous, loss_key), key
 
-        self._compute, self._apply = (
-            jax.jit(compute),
-            jax.jit(functools.partial(stale.apply, agent)),
-        )
+        self._compute = compile_here(compute)
+        self._apply = compile_here(functools.partial(stale.apply, agent))
         self._statistics = [stale.own_statistics(agent, self._state.train)] * crew.actors
         self._previous = [self._memory] * crew.actors
         self._inboxes: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]

@@ -14,6 +14,7 @@ from jaxrl_book.core.state import Policy
 from jaxrl_book.core.stream import TimeStep, Trajectory
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.sources import Source
+from jaxrl_book.runners.devices import compile_here
 from jaxrl_book.runners.episodes import Tally
 
 
@@ -100,7 +101,7 @@ class Crew:
     def start(self, agent: Agent, length: int, steps: int, closing: threading.Event) -> Any:
         """`steps` joins the seed, so that a resumed run does not replay its first episodes."""
 
-        @jax.jit
+        @compile_here
         def act(policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array) -> Any:
             key, act_key = jax.random.split(key)
             return *agent.act(policy, carry, timestep, act_key), key

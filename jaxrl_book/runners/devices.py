@@ -12,8 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_book.core.keys import PHILOX, generator
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.errors import InputError
+from jaxrl_book.networks.lowering import compiler_options
 
 _HEARTBEAT_SECONDS = 20
 
@@ -44,6 +46,12 @@ def gather(values: list[int]) -> np.ndarray:
     return np.array(multihost_utils.process_allgather(halves)).view(np.int64)
 
 
+def compile_here(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
+    """`jax.jit` for one device, with the runners' random generator and compiler options."""
+    function = generator(PHILOX)(function)
+    return jax.jit(function, donate_argnums=donate, compiler_options=compiler_options())
+
+
 @dataclass(frozen=True)
 class Devices:
     """`local` devices in each process."""
@@ -67,7 +75,8 @@ class Devices:
 
     def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
         if self.total == 1:
-            return jax.jit(function, donate_argnums=donate)
+            return compile_here(function, donate)
+        function = generator(PHILOX)(function)
         processes = range(jax.process_count())
         devices = [device for p in processes for device in jax.local_devices(p)[: self.local]]
         return jax.pmap(function, self.axis_name, devices=devices, donate_argnums=donate)
@@ -79,7 +88,7 @@ class Devices:
         """
         if self.total > 1:
             return self.compile(init)(*inputs)
-        traced = jax.jit(init)
+        traced = jax.jit(generator(PHILOX)(init))
         unoptimised = {"xla_backend_optimization_level": 0}
         rest = jax.jit(lambda *a: traced(*a)[:-1], compiler_options=unoptimised)(*inputs)
         return *rest, jax.jit(lambda *a: traced(*a)[-1])(*inputs)

@@ -1,6 +1,7 @@
 """Checkpoints: `checkpoints/<env_steps>/`, built aside and renamed into place when complete.
 
 state/          orbax: one flat dictionary of arrays, keyed by their paths
+state.npz       the same dictionary, in every process of a cluster but the first
 replay/         one raw file per array, unless replay is left out
 manifest.json   format version, counters, and every file's checksum
 """
@@ -38,12 +39,25 @@ def _orbax() -> Any:
     import orbax.checkpoint as ocp  # late: it takes a second or two
 
     # Each process keeps checkpoints of its own, so orbax must not wait for the others.
-    me = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(me, {me}, f"process-{me}")
+    alone = ocp.options.MultiprocessingOptions(0, {0}, "process-0")
     if jax.process_count() == 1:
         alone = ocp.options.MultiprocessingOptions()
     handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _write_state(folder: Path, arrays: dict[str, Any]) -> None:
+    if jax.process_index() == 0:
+        _orbax().save(folder / "state", arrays)
+    else:  # where orbax would leave host arrays out, in silence
+        np.savez(folder / "state.npz", **arrays)
+
+
+def _read_state(folder: Path) -> dict[str, Any]:
+    if (folder / "state").exists():
+        return _orbax().restore(folder / "state")
+    with np.load(folder / "state.npz", allow_pickle=False) as arrays:
+        return dict(arrays)
 
 
 @dataclass(frozen=True)
@@ -61,7 +75,7 @@ class Checkpoint:
 
     def read(self, **like: Any) -> dict[str, Any]:
         """For each prefix in `like`, the saved arrays in the shape of that tree."""
-        saved = _orbax().restore(self.path / "state")
+        saved = _read_state(self.path)
         trees = {}
         for prefix, tree in like.items():
             wanted = _named(tree, prefix)
@@ -116,7 +130,7 @@ class Checkpoints:
         shutil.rmtree(partial, ignore_errors=True)
         try:
             (partial / "replay").mkdir(parents=True)
-            _orbax().save(partial / "state", {name: np.asarray(x) for name, x in arrays.items()})
+            _write_state(partial, {name: np.asarray(x) for name, x in arrays.items()})
             for name, array in _named(snapshot.memory if with_replay else None, "memory").items():
                 large_arrays.save(array, partial / "replay" / f"{name}.bin")
             files = sorted(path for path in partial.rglob("*") if path.is_file())

@@ -66,6 +66,8 @@ class Session:
             raise
         except Exception as error:
             self._conclude("failed", error=str(error))
+            if isinstance(error, jax.errors.JaxRuntimeError) and jax.process_count() > 1:
+                raise TrainingError(f"a step failed; is another process lost? {error}") from None
             raise
         finally:
             self._display.finish()

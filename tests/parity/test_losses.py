@@ -119,6 +119,7 @@ def test_every_agent_has_a_case():
 
 @pytest.mark.parametrize("motion_gain", [None, 4.0])
 def test_c51_matches_torch_through_the_nature_cnn(motion_gain):
+    # tanh, because among this many ReLUs rounding switches one, and its gradient with it.
     settings = {"learning_rate": 1e-4, "optimizer_eps": 0.01 / 32, "motion_gain": motion_gain}
-    agent = ALGORITHMS["c51"](v_min=-10, v_max=10, clip_rewards=True, layer_norm=False, **settings)
-    compare(agent, reference.c51, ATARI, tolerance=1e-4, scale=0.003)
+    agent = ALGORITHMS["c51"](v_min=-10, v_max=10, clip_rewards=True, activation="tanh", **settings)
+    compare(agent, reference.c51, ATARI, scale=0.003)

@@ -12,6 +12,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from benchmarks import contenders as work
+from benchmarks.contenders import Turn
+
 ENVS, BATCH, ATOMS, V_MIN, V_MAX, ROWS, WARMUP = 16, 32, 51, -5.0, 10.0, 100_000 // 16, 1_000
 
 
@@ -83,3 +86,14 @@ class TorchC51:
         with torch.no_grad():
             torch._foreach_lerp_([*self.target.parameters()], [*self.online.parameters()], 0.01)
         self.updates += 1
+
+
+def pong(dtype: str) -> Turn:
+    loop = TorchC51(bfloat16=dtype == "bfloat16")
+    loop.advance(work.PONG_WARMUP_ROUNDS)
+
+    def turn() -> tuple[int, int]:
+        before = loop.updates
+        return loop.advance(work.PONG_ROUNDS), loop.updates - before
+
+    return turn

@@ -1,0 +1,19 @@
+"""One module per library. Each function sets up one piece of work and returns its `Turn`.
+
+A peer's module runs in the peer's own venv, so nothing here may import `jaxrl_book`.
+"""
+
+from collections.abc import Callable
+
+# Does a fixed amount of work, and returns the steps and optimiser updates that it made.
+Turn = Callable[[], tuple[int, int]]
+
+PPO_ENVS, PPO_ROLLOUT, PPO_EPOCHS, PPO_MINIBATCHES = 4, 128, 4, 4
+DQN_BATCH, DQN_EVERY, DQN_REPLAY, DQN_WARMUP, DQN_TARGET_STEPS = 128, 10, 10_000, 200, 500
+GYMNASIUM_STEPS = 2_560
+PONG_ENVS, PONG_ROUNDS, PONG_WARMUP_ROUNDS = 16, 40, 70
+
+
+def gymnax_steps(algo: str, seeds: int) -> int:
+    """Steps of each seed in one turn."""
+    return {"ppo": 204_800, "dqn": 102_400}[algo] // (1 if seeds == 1 else 10)

@@ -1,0 +1,82 @@
+"""jaxrl_book, through the runners that its commands use."""
+
+import threading
+from typing import Any
+
+from benchmarks import contenders as work
+from benchmarks.contenders import Turn
+from jaxrl_book.cli import process
+
+process.prepare()
+
+_PLAIN = {"final_rate_fraction": 1.0, "hidden_sizes": (64, 64)}
+SETTINGS = {
+    "ppo": _PLAIN
+    | {
+        "num_envs": work.PPO_ENVS,
+        "rollout_length": work.PPO_ROLLOUT,
+        "epochs": work.PPO_EPOCHS,
+        "minibatches": work.PPO_MINIBATCHES,
+        "normalize_rewards": False,
+    },
+    "dqn": _PLAIN
+    | {
+        "n_step": 1,
+        "batch_size": work.DQN_BATCH,
+        "train_every": work.DQN_EVERY,
+        "replay_capacity": work.DQN_REPLAY,
+        "warmup_steps": work.DQN_WARMUP,
+        "target_period": work.DQN_TARGET_STEPS,
+        "target_unit": "steps",
+        "exploration_steps": 2_000,
+    },
+}
+
+
+def turns(
+    algo: str, env: str, steps: int, seeds: int = 1, preset: str = "default", **settings: Any
+) -> Turn:
+    from jaxrl_book.runs.plan import make_plan
+
+    plan = make_plan(algo, env, preset, [settings])
+    runner = plan.layout.runner([plan.agent] * seeds, range(seeds), threading.Event())
+    counts = [(0, 0)]
+
+    def turn() -> tuple[int, int]:
+        steps_before, updates_before = counts[-1]
+        while (left := steps_before + steps * seeds - counts[-1][0]) > 0:
+            reports = runner.advance(-(-left // (seeds * runner.steps_per_round)), float("inf"))
+            counts.append((sum(r.steps for r in reports), sum(r.updates for r in reports)))
+        return counts[-1][0] - steps_before, counts[-1][1] - updates_before
+
+    return turn
+
+
+def pong(preset: str = "reference") -> Turn:
+    turn = turns("c51", "Pong", work.PONG_ENVS * work.PONG_ROUNDS, preset=preset)
+    while turn()[1] == 0:
+        continue
+    return turn
+
+
+def gymnax(algo: str, seeds: int) -> Turn:
+    settings = {"num_envs": work.DQN_EVERY} | SETTINGS[algo]
+    return turns(algo, "CartPole-v1", work.gymnax_steps(algo, seeds), seeds, **settings)
+
+
+def gymnasium(algo: str) -> Turn:
+    settings = {"num_envs": 1, "backend": "gymnasium"} | SETTINGS[algo]
+    return turns(algo, "CartPole-v1", work.GYMNASIUM_STEPS, **settings)
+
+
+def minatar(torso: str) -> Turn:
+    import flax.linen as nn
+
+    class FlaxTorso(nn.Module):
+        @nn.compact
+        def __call__(self, x: Any) -> Any:
+            x = nn.relu(nn.Conv(16, (3, 3), padding="VALID")(x))
+            return nn.relu(nn.Dense(128)(x.reshape(len(x), -1)))
+
+    network = FlaxTorso() if torso == "flax" else "minatar"
+    return turns("ppo", "Breakout-MinAtar", 7_000, network=network)

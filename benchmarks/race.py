@@ -1,0 +1,103 @@
+"""Time contenders side by side, each in a process of its own.
+
+They take short turns, so that a machine whose speed drifts slows all alike. All get the same
+allocator settings, and none gets a compilation cache.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from benchmarks import peers, report
+
+ENVIRONMENT = {
+    "JAX_ENABLE_COMPILATION_CACHE": "false",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # contenders share a GPU
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_TOP_PAD_": str(2**26),
+    "MALLOC_ARENA_MAX": "1",
+}
+_SETTLE_SECONDS = 0.2  # lets the last contender's threads stop spinning
+
+
+class Contender(NamedTuple):
+    """`call` is a module of `contenders/`, its function, and the arguments."""
+
+    name: str
+    call: str
+    peer: str | None = None
+    target: float | None = None
+
+
+class Failed(Exception):
+    """A contender could not be installed, or did not finish its turn."""
+
+
+class Worker:
+    def __init__(self, contender: Contender, stack: contextlib.ExitStack) -> None:
+        try:
+            python = peers.python_of(contender.peer) if contender.peer else sys.executable
+        except subprocess.CalledProcessError as error:
+            raise Failed("it could not be installed") from error
+        self._log = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+        began = time.perf_counter()
+        self._process: Any = stack.enter_context(
+            subprocess.Popen(
+                [python, "-m", "benchmarks.contenders", *contender.call.split()],
+                cwd=report.ROOT,
+                env=os.environ | ENVIRONMENT,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                text=True,
+            )
+        )
+        self.turns: list[dict[str, float]] = []
+        self.take_turn()
+        self._cold_seconds = time.perf_counter() - began
+        self.turns.clear()
+
+    def take_turn(self) -> None:
+        print(file=self._process.stdin, flush=True)
+        self.turns.append(self._answer())
+
+    def finish(self) -> dict[str, Any]:
+        self._process.stdin.close()
+        columns = {key: [round(turn[key], 4) for turn in self.turns] for key in self.turns[0]}
+        cold = {"cold_seconds": round(self._cold_seconds, 2), "versions": self._answer()}
+        return columns | {"peak_mb": round(max(columns["peak_mb"]))} | cold
+
+    def _answer(self) -> Any:
+        if line := self._process.stdout.readline():
+            return json.loads(line)
+        self._log.seek(0)
+        raise Failed((self._log.read().strip() or "it stopped").splitlines()[-1])
+
+
+def race(contenders: Sequence[Contender], turns: int) -> dict[str, dict[str, Any]]:
+    """`cold_seconds` runs from the launch to the end of a first turn, which is not counted."""
+    results: dict[str, dict[str, Any]] = {}
+    with contextlib.ExitStack() as stack:
+        workers = {}
+        for contender in contenders:
+            try:
+                workers[contender.name] = Worker(contender, stack)
+            except Failed as failure:
+                print(f"Leaving out {contender.name}: {failure}", file=sys.stderr)
+                results[contender.name] = {"left_out": str(failure)}
+        for _ in range(turns):
+            for worker in workers.values():
+                time.sleep(_SETTLE_SECONDS)
+                worker.take_turn()
+        return results | {name: worker.finish() for name, worker in workers.items()}
+
+
+def speeds(result: dict[str, Any]) -> list[float]:
+    return [n / seconds for n, seconds in zip(result["steps"], result["seconds"], strict=True)]

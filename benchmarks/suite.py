@@ -1,0 +1,142 @@
+"""Speed beside the peers, at equal work. Run it on an idle machine.
+
+    python -m benchmarks.suite [--quick] [--only TEXT ...]
+
+The first run installs the peers. A full run rewrites results/suite.json and docs/results.md; a
+quick one prints its tables and writes results/suite-quick.json.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks import report
+from benchmarks.race import ENVIRONMENT, Contender, race, speeds
+
+OURS, SECOND_RUN = "jaxrl_book", "Second run"
+TURNS, QUICK_TURNS = 7, 2
+# In each race, the first contender's speed is divided by each other's.
+RACES = {
+    "C51 on Pong, whole loop": [
+        Contender(OURS, "ours pong"),
+        Contender("PyTorch, tuned, float32", "torch_loop pong float32", target=1.3),
+        Contender("PyTorch, tuned, bfloat16", "torch_loop pong bfloat16"),
+        Contender("Tianshou", "tianshou_peer pong", "tianshou", 2),
+    ],
+    "One C51 update": [
+        Contender(OURS, "parts update"),
+        Contender("Its products and Adam", "parts floor", target=1 / 1.5),
+    ],
+    **{
+        f"{algo.upper()} on gymnax, {seeds} seed(s)": [
+            Contender(OURS, f"ours gymnax {algo} {seeds}"),
+            Contender("Rejax", f"rejax_peer gymnax {algo} {seeds}", "rejax", 1.5),
+        ]
+        for algo in ("ppo", "dqn")
+        for seeds in (1, 32)
+    },
+    **{
+        f"{algo.upper()} on gymnasium": [
+            Contender(OURS, f"ours gymnasium {algo}"),
+            Contender("SB3", f"baselines_peer gymnasium stable_baselines3 {algo}", "sb3", 3),
+            Contender("SBX", f"baselines_peer gymnasium sbx {algo}", "sbx", 3),
+        ]
+        for algo in ("ppo", "dqn")
+    },
+    "PPO on Breakout-MinAtar": [
+        Contender(OURS, "ours minatar ours"),
+        Contender("With `nn.Conv`", "ours minatar flax", target=3),
+    ],
+    **{
+        f"Replay, {kind}": [
+            Contender("300k frames", f"parts replay {kind} 300000"),
+            Contender("30k frames", f"parts replay {kind} 30000", target=1 / 1.5),
+        ]
+        for kind in ("uniform", "prioritized")
+    },
+}
+
+
+def second_run() -> list[dict[str, float]]:
+    """The same command twice, with a compilation cache that starts empty."""
+    train = [sys.executable, "-m", "jaxrl_book.train", "--algo", "ppo", "--env", "CartPole-v1"]
+    runs = []
+    with tempfile.TemporaryDirectory() as folder:
+        cache = Path(folder, "cache")
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
+        for name in ("first", "second"):
+            before, began = len(list(cache.glob("*-cache"))), time.perf_counter()
+            command = [*train, "--out", str(Path(folder, name))]
+            subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
+            seconds = round(time.perf_counter() - began, 1)
+            runs.append({"compiled": len(list(cache.glob("*-cache"))) - before, "seconds": seconds})
+    return runs
+
+
+def row(contender: Contender, result: dict[str, Any], first: dict[str, Any]) -> list[Any]:
+    if "left_out" in result:
+        return [contender.name, f"left out: {result['left_out']}", *[""] * 6]
+    own, ratio, target = speeds(result), "", ""
+    if result is not first and "left_out" not in first:
+        ratios = [a / b for a, b in zip(speeds(first), own, strict=True)]
+        median = statistics.median(ratios)
+        ratio = f"**{median:.2f}x** ({min(ratios):.2f} to {max(ratios):.2f})"
+        if contender.target:
+            target = f"{contender.target:.2g}x" + " (missed)" * (median < contender.target)
+    starting = result["cold_seconds"] - statistics.median(result["seconds"])
+    return [
+        contender.name,
+        f"{statistics.median(own):,.0f}",
+        ratio,
+        target,
+        f"{1000 * sum(result['updates']) / sum(result['steps']):.0f}",
+        f"{starting:.1f}",
+        f"{result['cold_seconds']:.1f}",
+        f"{result['peak_mb']:,}",
+    ]
+
+
+def publish(results: dict[str, Any], on_page: bool) -> None:
+    rows, versions = [], {}
+    for work in (work for work in RACES if work in results):
+        first = results[work][RACES[work][0].name]
+        for index, contender in enumerate(RACES[work]):
+            result = results[work][contender.name]
+            rows.append(["" if index else work, *row(contender, result, first)])
+            versions[contender.peer or OURS] = result.get("versions", {})
+    header = ["Work", "Contender", "Steps/s", "First over this", "Target", "Updates per 1k steps"]
+    report.publish("speed", [*header, "Start-up, s", "Cold, s", "Peak MB"], rows, on_page)
+    about = {"machine": results["machine"]} | versions
+    described = [[name, ", ".join(f"{k} {v}" for k, v in of.items())] for name, of in about.items()]
+    report.publish("versions", ["Of", "Hardware and versions"], described, on_page)
+    if SECOND_RUN in results:
+        runs = [[n, *run.values()] for n, run in enumerate(results[SECOND_RUN], 1)]
+        report.publish("second_run", ["Run", "Programs compiled", "Seconds"], runs, on_page)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help=f"{QUICK_TURNS} turns, not {TURNS}.")
+    parser.add_argument("--only", nargs="+", default=[""], help="Run work whose name has these.")
+    args = parser.parse_args()
+    wanted = [work for work in (*RACES, SECOND_RUN) if any(text in work for text in args.only)]
+    if not wanted:
+        parser.error(f"--only matches none of: {'; '.join([*RACES, SECOND_RUN])}")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"]
+    name, turns = ("suite-quick", QUICK_TURNS) if args.quick else ("suite", TURNS)
+    results = ({} if args.quick else report.load(name)) | {"machine": report.machine()}
+    for work in wanted:
+        print(work, file=sys.stderr, flush=True)
+        results[work] = second_run() if work == SECOND_RUN else race(RACES[work], turns)
+        report.save(name, results)
+    publish(results, on_page=not args.quick)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,158 @@
+"""Convolutions and matrix products, with the project's only CPU-specific lowering.
+
+On a CPU, XLA is quick for a few canonical forms and several times slower for the forms that
+autodiff writes, above all inside a loop. So there we spell the gradients out in canonical forms.
+The maths and the parameters are the same either way, which keeps checkpoints portable.
+
+Barriers stop XLA from folding our transposes back into the products.
+"""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.custom_derivatives import SymbolicZero
+from jax.lax import optimization_barrier as barrier
+
+_LAYOUTS = ("NHWC", "HWIO", "NHWC")
+_SHORT_ROW = 128
+
+
+def compiler_options() -> dict[str, Any]:
+    """For `jax.jit`. By default, XLA's CPU backend also hands convolutions and reductions to its
+    matrix library, which is slower at both."""
+    if jax.default_backend() != "cpu":
+        return {}
+    return {
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+        "xla_cpu_prefer_vector_width": 512,
+    }
+
+
+def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Unpadded. `x` is [N, H, W, C] of any dtype, and `kernel` is [k, k, C, features]."""
+    if jax.default_backend() != "cpu":
+        return native(x, kernel, stride)
+    if x.shape[2] * x.shape[3] <= _SHORT_ROW:
+        return by_banded_matrix(x, kernel, stride)
+    if len(kernel) == stride:  # patches do not overlap, so gathering them copies nothing twice
+        return by_matrix_product(x, kernel, stride)
+    return with_canonical_gradients(x, kernel, stride)
+
+
+def add_bias(y: jax.Array, bias: jax.Array) -> jax.Array:
+    """`y` is [N, H, W, features], and `bias` is [1 or N, features]."""
+    if jax.default_backend() != "cpu":
+        return y + bias[:, None, None]
+    return _spread(y.reshape(len(bias), -1, y.shape[-1]), bias).reshape(y.shape)
+
+
+def dense_product(x: jax.Array, kernel: jax.Array, _axes: Any, precision: Any = None) -> jax.Array:
+    """`x @ kernel`, as the `dot_general` of an `nn.Dense`."""
+    if jax.default_backend() != "cpu":
+        return jnp.matmul(x, kernel, precision=precision)
+    return _product(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], kernel.shape[1])
+
+
+def native(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    return lax.conv_general_dilated(
+        x.astype(kernel.dtype), kernel, (stride, stride), "VALID", dimension_numbers=_LAYOUTS
+    )
+
+
+def by_banded_matrix(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """For small grids: whole rows times a matrix that holds the kernel once for each column.
+
+    Most of that matrix is zeros, and multiplying by them is quicker than gathering tiny patches.
+    """
+    size, _, _, features = kernel.shape
+    rows, columns = ((side - size) // stride + 1 for side in x.shape[1:3])
+    offset = np.arange(x.shape[2])[:, None] - stride * np.arange(columns)
+    places = (offset[..., None] == np.arange(size)).astype(kernel.dtype)
+    band = jnp.einsum("woj,ijcf->iwcof", places, kernel).reshape(-1, columns * features)
+    strips = [x[:, row * stride : row * stride + size].reshape(len(x), -1) for row in range(rows)]
+    flat = _product(jnp.concatenate(strips, 1).astype(kernel.dtype).reshape(-1, len(band)), band)
+    return flat.reshape(len(x), rows, columns, features)
+
+
+def by_matrix_product(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Gather the patches, then multiply."""
+    size, _, _, features = kernel.shape
+    rows, columns = ((side - size) // stride + 1 for side in x.shape[1:3])
+    if stride > 1 and size % stride == 0:
+        # Space-to-depth leaves a small kernel of stride 1, whose patches are long contiguous runs.
+        x = _space_to_depth(x, stride)
+        kernel = _space_to_depth(kernel.reshape(1, size, size, -1), stride)
+        size, stride = size // stride, 1
+    height, width = (rows - 1) * stride + 1, (columns - 1) * stride + 1
+    shifted = [
+        x[:, i : i + height : stride, j : j + width : stride]
+        for i in range(size)
+        for j in range(size)
+    ]
+    patches = jnp.concatenate(shifted, axis=-1).astype(kernel.dtype)
+    flat = _product(patches.reshape(-1, patches.shape[-1]), kernel.reshape(-1, features))
+    return flat.reshape(len(x), rows, columns, features)
+
+
+def _space_to_depth(x: jax.Array, block: int) -> jax.Array:
+    count, rows, columns = len(x), x.shape[1] // block, x.shape[2] // block
+    blocks = x[:, : rows * block, : columns * block].reshape(count, rows, block, columns, -1)
+    return blocks.swapaxes(2, 3).reshape(count, rows, columns, -1)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def with_canonical_gradients(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    return native(x, kernel, stride)
+
+
+def _convolve_backward(stride: int, saved: Any, g: jax.Array) -> tuple[Any, jax.Array]:
+    x, kernel = saved
+    # The kernel's gradient is `x` convolved with `g`, with batch and channels trading places.
+    images, window = barrier((x.transpose(3, 1, 2, 0).astype(g.dtype), g.transpose(1, 2, 0, 3)))
+    sums = lax.conv_general_dilated(
+        images, window, (1, 1), "VALID", rhs_dilation=(stride, stride), dimension_numbers=_LAYOUTS
+    )
+    kernel_grad = barrier(sums).transpose(1, 2, 0, 3)[: len(kernel), : len(kernel)]
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        return np.zeros(x.shape, jax.dtypes.float0), kernel_grad
+    return *jax.vjp(lambda x: by_matrix_product(x, kernel, stride), x)[1](g), kernel_grad
+
+
+with_canonical_gradients.defvjp(
+    lambda x, kernel, stride: (native(x, kernel, stride), (x, kernel)), _convolve_backward
+)
+
+
+@jax.custom_jvp
+def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return x @ kernel
+
+
+@functools.partial(_product.defjvp, symbolic_zeros=True)
+def _product_tangent(inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """The usual gradient `x.T @ g` contracts two leading axes, which is slow. Reverse mode turns
+    these forms into products whose smaller operand has been transposed first."""
+    (x, kernel), (x_dot, kernel_dot) = inputs, tangents
+    terms = [] if isinstance(x_dot, SymbolicZero) else [x_dot @ kernel]
+    if not isinstance(kernel_dot, SymbolicZero):
+        if kernel.shape[1] < min(x.shape):
+            terms.append(barrier(jnp.einsum("nk,bk->nb", barrier(kernel_dot.T), x)).T)
+        else:
+            terms.append(jnp.einsum("kb,kn->bn", barrier(x.T), kernel_dot))
+    return x @ kernel, functools.reduce(jnp.add, terms)
+
+
+@jax.custom_jvp
+def _spread(y: jax.Array, bias: jax.Array) -> jax.Array:
+    return y + bias[:, None]
+
+
+@_spread.defjvp
+def _spread_tangent(inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """The gradient sums over all positions, which is far quicker as a product with ones."""
+    ones = barrier(jnp.ones((*inputs[0].shape[:2], 1), inputs[0].dtype))
+    return _spread(*inputs), tangents[0] + jnp.einsum("npi,nif->npf", ones, tangents[1][:, None])
