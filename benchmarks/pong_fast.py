@@ -19,7 +19,8 @@ from benchmarks import report
 from benchmarks.race import Contender, race, speeds
 
 GOAL, GAMES, PEER_STEPS, PEER = 18, 16, 400_000, "PyTorch"
-RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Boxing 0"]
+RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Qbert 0"]
+OTHER_GAMES_STEPS = 150_000
 
 
 def train(game: str, seed: str) -> dict[str, Any]:
@@ -28,8 +29,11 @@ def train(game: str, seed: str) -> dict[str, Any]:
     from jaxrl_book.runs.tables import read_table
 
     with tempfile.TemporaryDirectory() as path:
-        flags = f"--algo c51 --preset fast --env {game} --seed {seed} --no-save-replay --out"
-        subprocess.run([sys.executable, "-m", "jaxrl_book.train", *flags.split(), path], check=True)
+        flags = f"--algo c51 --preset fast --env {game} --seed {seed} --no-save-replay".split()
+        flags += [] if game == "Pong" else ["--steps", str(OTHER_GAMES_STEPS)]
+        subprocess.run(
+            [sys.executable, "-m", "jaxrl_book.train", *flags, "--out", path], check=True
+        )
         folder = RunFolder(Path(path))
         episodes, metrics = read_table(folder.episodes), read_table(folder.metrics)
         summary = folder.read_summary()

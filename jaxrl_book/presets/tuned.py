@@ -124,8 +124,17 @@ TUNED: dict[str, dict[str, Table]] = {
     "a2c_gae": _A2C,
     "ppo": {
         "vector": {"steps": 300_000, "num_envs": 8},
-        "continuous": _CONTINUOUS | {"steps": 2_000_000, "num_envs": 32, "epochs": 10},
-        "grid": _PIXEL_ACTOR_CRITIC | {"num_envs": 64, "steps": 3_000_000},
+        "continuous": _CONTINUOUS | {"steps": 1_000_000, "num_envs": 32, "epochs": 10},
+        "grid": _PIXEL_ACTOR_CRITIC
+        | {
+            "steps": 2_000_000,
+            "num_envs": 64,
+            "rollout_length": 32,
+            "epochs": 2,
+            "final_rate_fraction": 0.2,
+            "entropy_weight": 0.03,
+            "normalize_obs": True,
+        },
         "image": _PIXEL_PPO,
         "atari": _PIXEL_PPO | _ATARI_POLICY,
     },
