@@ -24,7 +24,7 @@ SMALL_REPLAY = "--replay-capacity 1600 --warmup-steps 400 --actors 2 --devices 2
 PONG_RUNS = {
     "c51": f"{SMALL_REPLAY} --train-every 32",
     "r2d2": f"{SMALL_REPLAY} --batch-size 4 --train-every 128",
-    "a3c": "--actors 2 --rollout-length 5",
+    "a3c": "--actors 2 --devices 2 --rollout-length 5",
 }
 PONG_STEPS, MEMORY_ROWS = 8_000, 20
 

@@ -156,10 +156,10 @@ def test_one_actor_in_lockstep_equals_the_host_runner():
     assert average(report, "policy_lag") == 0
 
 
-@pytest.mark.parametrize("algo", ["ppo", "async_sarsa"])
-def test_lockstep_is_deterministic(algo):
+@pytest.mark.parametrize(("algo", "devices"), [("ppo", (1, 1)), ("async_sarsa", (1, 2))])
+def test_lockstep_is_deterministic_wherever_the_workers_are(algo, devices):
     options = {"backend": "envpool", "actors": 3, "lockstep": True}
-    assert same(*(after(12, small(algo), **options)[0] for _ in range(2)))
+    assert same(*(after(12, small(algo), devices=count, **options)[0] for count in devices))
 
 
 def test_free_actors_keep_the_ratio_and_the_bound_on_lag():
@@ -243,7 +243,7 @@ def test_the_host_loop_compiles_once_donates_and_uploads_only_new_experience():
     [
         ("c51", {"actors": 2, "devices": 2, "backend": "gymnasium", **REPLAY}),
         ("r2d2", REPLAY | {"batch_size": 2, "train_every": 4}),
-        ("a3c", {"actors": 2, "rollout_length": 3, "lstm_size": 4}),
+        ("a3c", {"actors": 2, "devices": 2, "rollout_length": 3, "lstm_size": 4}),
     ],
 )
 def test_atari_gives_finite_losses(algo, options):

@@ -1,4 +1,4 @@
-"""Process-wide tuning, done before JAX starts. Each part yields to the user's own setting."""
+"""Process-wide tuning, done before JAX starts. The user's own variables are kept."""
 
 import ctypes
 import gc
@@ -18,6 +18,10 @@ def prepare() -> None:
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "xla"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    import jax  # only now, because it reads the variables above
+
+    # Handing a tiny CPU program to another thread takes longer than running it.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def keep_freed_memory() -> None:

@@ -80,6 +80,8 @@ class Codec:
 
     def encode_each(self, observations: list[Any]) -> Any:
         """Like `encode`, for a list of single observations."""
+        if "items" not in self.observation:
+            return self.encode_leaves([np.array(observations)])
         columns = zip(*map(self.split, observations), strict=True)
         return self.encode_leaves([np.array(column) for column in columns])
 

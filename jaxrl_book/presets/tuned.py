@@ -139,7 +139,7 @@ TUNED: dict[str, dict[str, Table]] = {
         "atari": _PIXEL_PPO | _ATARI_POLICY,
     },
     "a3c": {
-        "vector": {"steps": 500_000, "num_envs": 32, "actors": 4},
+        "vector": {"steps": 300_000, "num_envs": 32, "actors": 4},
         "continuous": _CONTINUOUS | {"steps": 1_000_000},
         "grid": _PIXEL_A3C | {"learning_rate": 5e-4},
         "image": _PIXEL_A3C,

@@ -25,11 +25,15 @@ class AsynchronousRunner(HostRunner):
     """A round is one worker's gradient, so `learner` describes one worker.
 
     Gradients are applied as they arrive, or with `lockstep` in a fixed order. Nothing is donated,
-    because workers go on reading the states that they were given.
+    because workers go on reading the states that they were given. Several `devices` share out the
+    workers: averaging gradients over them would make the agent synchronous.
     """
 
-    def __init__(self, agent: Agent, learner: Learner, crew: Crew, lockstep: bool) -> None:
+    def __init__(
+        self, agent: Agent, learner: Learner, crew: Crew, devices: Devices, lockstep: bool
+    ) -> None:
         super().__init__(agent, learner, crew, Devices())
+        self._homes = jax.local_devices()[: devices.local]
         self._loss_metrics.append("staleness")
         self.metric_names += ["staleness", "actor_wait", "learner_wait"]
 
@@ -69,12 +73,17 @@ class AsynchronousRunner(HostRunner):
         self._workers.start()
 
     def _work(self, index: int) -> None:
-        train = self._workers.take(self._inboxes[index], index)
+        train = self._moved(self._workers.take(self._inboxes[index], index), index)
         trajectory, tallies = self._collectors[index].collect(train.policy)
         gradient, self._previous[index], self._keys[index] = self._compute(
             train, trajectory, self._previous[index], self._keys[index]
         )
-        self._outboxes[index].put((index, gradient, tallies))
+        self._outboxes[index].put((index, self._moved(gradient, 0), tallies))
+
+    def _moved(self, tree: Any, worker: int) -> Any:
+        """On that worker's device. The owner shares the first worker's."""
+        homes = self._homes
+        return tree if len(homes) == 1 else jax.device_put(tree, homes[worker % len(homes)])
 
     def _round(self) -> Tally:
         index, gradient, tallies = self._workers.take(self._outboxes[self._turn])

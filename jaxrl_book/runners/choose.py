@@ -60,10 +60,12 @@ class Layout:
 
     def check(self, agent: Agent) -> None:
         """Refuse what cannot work, before anything is compiled or written."""
-        if has_workers(agent) and self.devices * jax.process_count() > 1:
+        threads = 1 if self.is_compiled else self.actors or 1
+        if has_workers(agent) and (jax.process_count() > 1 or self.devices > threads):
             raise InputError(
                 f"{type(agent).__name__} applies its workers' gradients one at a time, so it "
-                f"cannot use several devices or processes; averaging them is a2c_nstep"
+                f"cannot use several processes, nor more devices than it has worker threads "
+                f"(gymnax has none); averaging gradients is a2c_nstep"
             )
         if self.is_compiled and self.actors and not has_workers(agent):
             raise InputError(
@@ -95,7 +97,7 @@ class Layout:
             return CompiledRunner(self.rounds(agent), agents, seeds, devices)
         crew = Crew(self.source, self.num_envs, self.actors or 1, seeds[0], stop)
         if has_workers(agent):
-            return AsynchronousRunner(agent, self.learner(agent), crew, self.max_lag == 0)
+            return AsynchronousRunner(agent, self.learner(agent), crew, devices, self.max_lag == 0)
         if self.actors:
             return ActorLearnerRunner(agent, self.learner(agent), crew, devices, self.max_lag)
         return HostRunner(agent, self.learner(agent), crew, devices)

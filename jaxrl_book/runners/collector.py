@@ -85,7 +85,11 @@ class Collector:
 
 
 def _stack(rows: list[Any]) -> Any:
-    return jax.tree.map(lambda *xs: np.array([np.asarray(x) for x in xs]), *rows)
+    def stack(*xs: Any) -> np.ndarray:
+        # NumPy would read a list of JAX arrays element by element.
+        return np.array(xs if isinstance(xs[0], np.ndarray) else [np.asarray(x) for x in xs])
+
+    return jax.tree.map(stack, *rows)
 
 
 @dataclass(frozen=True)
