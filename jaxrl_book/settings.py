@@ -66,8 +66,12 @@ class Field:
         return float in alternatives(self.annotation)
 
 
-@functools.cache
 def fields_of(cls: type) -> dict[str, Field]:
+    return _read_fields(cls)
+
+
+@functools.cache
+def _read_fields(cls: type) -> dict[str, Field]:
     hints = typing.get_type_hints(cls)
     rules = {
         name: field.metadata["rule"]
@@ -86,7 +90,7 @@ class Settings:
     """Base of frozen keyword-only dataclasses that remember which fields were given."""
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)
 
     def __init__(self, **given: Any) -> None:
         fields = fields_of(type(self))

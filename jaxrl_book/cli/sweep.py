@@ -59,7 +59,8 @@ def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, 
     if count < 1:
         raise InputError(f"seeds must be at least 1, not {count}")
 
-    fixed, grid = {}, {}
+    fixed: dict[str, Any] = {}
+    grid = {}
     for name, value in list(from_file.items()):
         if isinstance(value, list) and (not _takes_a_list(name) or list in map(type, value)):
             grid[name] = from_file.pop(name)

@@ -27,7 +27,9 @@ def make_pool(name: str, seeds: list[int], threads: int, render: bool, **options
         options["render_mode"] = "rgb_array"
     options |= {"num_envs": len(seeds), "num_threads": min(threads, len(seeds))}
     with quiet_spaces():
-        return envpool.make_gymnasium(name, env_seed=seeds, **options)
+        pool = envpool.make_gymnasium(name, env_seed=seeds, **options)
+        _ = pool.observation_space  # built on first use
+    return pool
 
 
 def step_pool(pool: Any, action: np.ndarray, ids: np.ndarray | None) -> Any:

@@ -138,9 +138,10 @@ def _source(
 
         if render and "rgb_array" not in factory(False).metadata.get("render_modes", ()):
             raise InputError(f"{name} does not render to rgb_array, so it has no video")
+        rendering: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*is out of date")
-            return gymnasium.make(task, **kwargs | ({"render_mode": "rgb_array"} if render else {}))
+            return gymnasium.make(task, **kwargs | rendering)
 
     return GymnasiumSource(name, backend, factory, keep)
 

@@ -51,7 +51,7 @@ class AtariSource(Source):
     protocol: atari.Protocol
 
     @cached_property
-    def codec(self) -> Codec:  # type: ignore[override]
+    def codec(self) -> Codec:
         return self.protocol.codec()
 
     def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
@@ -73,7 +73,7 @@ class EnvpoolSource(Source):
     keep: list[int] | None = None
 
     @cached_property
-    def codec(self) -> Codec:  # type: ignore[override]
+    def codec(self) -> Codec:
         import envpool
 
         try:
@@ -100,7 +100,7 @@ class GymnasiumSource(Source):
     keep: list[int] | None = None
 
     @cached_property
-    def codec(self) -> Codec:  # type: ignore[override]
+    def codec(self) -> Codec:
         import gymnasium
 
         try:

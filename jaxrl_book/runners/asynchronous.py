@@ -49,12 +49,14 @@ class AsynchronousRunner(HostRunner):
         self._previous = [self._memory] * crew.actors
         self._inboxes: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
         one_for_all: Any = queue.SimpleQueue()
-        self._outboxes = [queue.SimpleQueue() if lockstep else one_for_all for _ in self._inboxes]
+        self._outboxes: list[Any] = [
+            queue.SimpleQueue() if lockstep else one_for_all for _ in self._inboxes
+        ]
         self._turn = 0
         self._workers = Workers(crew.actors, self._work, crew.stop, self._closing)
 
     def snapshot(self, member: int) -> Snapshot:
-        return Snapshot(*jax.device_get((self._state, self._statistics)), None)
+        return jax.device_get(Snapshot(self._state, self._statistics, None))
 
     def restore(self, snapshots: Sequence[Snapshot], fill: Callable[[Any], Any]) -> None:
         super().restore(snapshots, lambda memory: memory)

@@ -79,9 +79,9 @@ class Collector:
         choices += [choices[-1]] * padding
         if padding:
             tallies += [Tally.zero(env.streams)] * padding
-        return Collected(
-            Trajectory(_stack(timesteps), *_stack(choices), start_carry), _stack(tallies)
-        )
+        actions, extras = _stack(choices)
+        trajectory = Trajectory(_stack(timesteps), actions, extras, start_carry)
+        return Collected(trajectory, _stack(tallies))
 
 
 def _stack(rows: list[Any]) -> Any:

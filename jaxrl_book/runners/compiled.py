@@ -65,7 +65,8 @@ class CompiledRunner(Runner):
         learner = self._lay_out([snapshot.learner for snapshot in snapshots])
         actors = self._devices.split(self._stack([snapshot.actors for snapshot in snapshots]))
         place = self._devices.compile(lambda tree: tree)
-        self._run = Snapshot(*place((learner, actors)), fill(self._run.memory))
+        learner, actors = place((learner, actors))
+        self._run = Snapshot(learner, actors, fill(self._run.memory))
         self._steps = [int(snapshot.learner.train.steps) for snapshot in snapshots]
 
     def close(self) -> None:

@@ -90,7 +90,8 @@ class Learner:
         def rows(tree: Any, count: int) -> Any:
             return jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), tree)
 
-        return Trajectory(rows(timestep, length + 1), *rows((action, extras), length), carry)
+        action, extras = rows((action, extras), length)
+        return Trajectory(rows(timestep, length + 1), action, extras, carry)
 
     def empty_memory(self, agent: Agent, train: TrainState) -> Any:
         needs = agent.experience
@@ -187,7 +188,7 @@ def on_policy_batch(trajectory: Trajectory, previous: Any) -> tuple[Batch, Any]:
         return Batch.of(trajectory), None
     rows = trajectory.timestep, trajectory.action, trajectory.extras
     joined = jax.tree.map(lambda row, rest: jnp.concatenate([row[None], rest]), previous, rows)
-    return Batch.of(Trajectory(*joined, trajectory.carry)), _last_step(trajectory)
+    return Batch.of(Trajectory(*joined).replace(carry=trajectory.carry)), _last_step(trajectory)
 
 
 def _last_step(trajectory: Trajectory) -> Any:

@@ -49,6 +49,8 @@ def _orbax() -> Any:
 def _write_state(folder: Path, arrays: dict[str, Any]) -> None:
     if jax.process_index() == 0:
         _orbax().save(folder / "state", arrays)
+        for marker in folder.glob("state/commit_success.txt"):
+            marker.write_text("")  # it names the absolute path, and run folders get shared
     else:  # where orbax would leave host arrays out, in silence
         np.savez(folder / "state.npz", **arrays)
 

@@ -97,7 +97,8 @@ def run_sweep(sweep: Sweep, path: Path, display: Display) -> list[Result]:
 
 def _members(sweep: Sweep, path: Path, display: Display) -> list[Member]:
     sources: dict[str, Source] = {}
-    members, seen = [], {}
+    seen: dict[str, str] = {}
+    members = []
     for point in sweep.points():
         flags = sweep.fixed | point
         algo, env, preset = (flags.pop(name) for name in _HEAD)

@@ -2,6 +2,7 @@
 
 import contextlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,7 +34,8 @@ def record(agent: Agent, policy: Policy, source: Source, path: Path, seed: int) 
     with contextlib.ExitStack() as stack:
         env = source.make(1, np.random.SeedSequence(seed), render=True)
         stack.callback(env.close)
-        writers, frames = [], 0
+        writers: list[Any] = []
+        frames = 0
 
         def watch() -> None:
             nonlocal frames
