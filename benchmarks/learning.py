@@ -2,7 +2,8 @@
 
     python -m benchmarks.learning [--only TEXT ...]
 
-Seeds start at 0. The defaults were tuned on seeds from 100 up.
+Defaults are tuned on seeds from 100 up. Where a result here has led to more tuning, its case has
+moved on to fresh seeds.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from benchmarks import report
 from jaxrl_book.cli import process
 
 TEXTBOOK = "reinforce sarsa dqn double_dqn double_dqn_per a2c_nstep a2c_gae ppo c51".split()  # noqa: SIM905
-PARALLEL = ["a3c", "async_q", "async_sarsa", "async_nstep_q", "r2d2"]
+PARALLEL = ["a3c", "async_q", "async_nstep_q", "r2d2"]
 THREADS = {"backend": "envpool", "actors": 4}
 EVALUATION_EPISODES = 20
 CURVE_POINTS = 40
@@ -29,7 +30,7 @@ class Case(NamedTuple):
     env: str
     target: float | None
     flags: dict[str, Any] | None = None
-    seeds: int = 5
+    seeds: range = range(5)
 
     @property
     def options(self) -> str:
@@ -44,14 +45,15 @@ CASES = [
     *(Case("textbook", algo, "CartPole-v1", 475) for algo in TEXTBOOK),
     *(Case("textbook", algo, "Acrobot-v1", -90) for algo in ("dqn", "c51", "ppo")),
     Case("textbook", "ppo", "Pendulum-v1", -180),
-    Case("textbook", "ppo", "Breakout-MinAtar", 28),
+    Case("textbook", "ppo", "Breakout-MinAtar", 28, seeds=range(5, 10)),
     *(
         Case("reference", algo, "CartPole-v0", 195, {"preset": "reference"})
         for algo in TEXTBOOK[:-1]
     ),
     *(Case("parallel", algo, "CartPole-v1", 450, THREADS) for algo in PARALLEL),
-    Case("parallel", "ppo", "Pendulum-v1", -200, {"actors": 4}),
-    Case("parallel", "ppo", "BipedalWalker-v3", 250, {"actors": 4}, seeds=1),
+    Case("parallel", "async_sarsa", "CartPole-v1", 450, THREADS, range(5, 10)),
+    Case("parallel", "ppo", "Pendulum-v1", -200, {"actors": 4, "steps": 300_000}),
+    Case("parallel", "ppo", "BipedalWalker-v3", 250, {"actors": 4}, range(1)),
     Case("memory", "r2d2", "MemoryChain-bsuite", 1, {"steps": 50_000}),
     Case("memory", "dqn", "MemoryChain-bsuite", None, {"steps": 50_000}),
     Case("memory", "r2d2", "CartPoleNoVelocity-v1", 400),
@@ -66,7 +68,7 @@ def measure(case: Case, folder: Path) -> dict[str, Any]:
 
     head = {"algo": case.algo, "env": case.env, "preset": "default"}
     settings = head | {"eval_episodes": EVALUATION_EPISODES, "save_replay": False}
-    sweep = Sweep({}, settings | (case.flags or {}), {}, list(range(case.seeds)))
+    sweep = Sweep({}, settings | (case.flags or {}), {}, list(case.seeds))
     run_sweep(sweep, folder, Display(quiet=True))
     runs = curves.find_runs([folder])
     (curve,) = curves.learning_curves(runs, False, 20, print)
@@ -93,6 +95,7 @@ def publish(results: dict[str, Any]) -> None:
             agent = f"`{case.algo} {case.options}".strip() + "`"
             every_seed = ", ".join(f"{score:.4g}" for score in scores)
             steps = f"{result['steps']:,}"
+            every_seed += f" (seeds from {case.seeds[0]})" if case.seeds[0] else ""
             rows.append([agent, case.env, steps, every_seed, f"**{median:.4g}**", target + missed])
             columns = {name: np.array(column) for name, column in result["curve"].items()}
             drawn.append(Curve(case.env, case.algo, len(scores), **columns))

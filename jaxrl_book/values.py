@@ -86,5 +86,9 @@ def _in_words(option: Any) -> str:
     origin = typing.get_origin(option) or option
     if origin is Literal:
         return "one of " + ", ".join(typing.get_args(option))
-    others = {type(None): "none", tuple: "whole numbers such as 64,64", dict: "a table"}
+    others: dict[Any, str] = {
+        type(None): "none",
+        tuple: "whole numbers such as 64,64",
+        dict: "a table",
+    }
     return {**_WORDS, **others}.get(origin, f"(in Python) a {origin.__name__}")

@@ -146,7 +146,18 @@ TUNED: dict[str, dict[str, Table]] = {
         "atari": _PIXEL_A3C | _ATARI_POLICY,
     },
     "async_q": _ASYNC_VALUE,
-    "async_sarsa": _ASYNC_VALUE,
+    # One-step and on-policy, so it forgets most easily, and needs the most varied batches.
+    "async_sarsa": _ASYNC_VALUE
+    | {
+        "vector": {
+            "steps": 1_500_000,
+            "num_envs": 128,
+            "actors": 4,
+            "final_rate_fraction": 0.0,
+            "exploration_steps": 150_000,
+            "target_period": 2_000,
+        }
+    },
     "async_nstep_q": _ASYNC_VALUE,
     "c51": {
         "vector": _DQN["vector"],
