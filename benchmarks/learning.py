@@ -31,6 +31,7 @@ class Case(NamedTuple):
     target: float | None
     flags: dict[str, Any] | None = None
     seeds: range = range(5)
+    in_turn: bool = False  # a vmap of CNNs overflows the CPU's cache, and is slower
 
     @property
     def options(self) -> str:
@@ -45,7 +46,7 @@ CASES = [
     *(Case("textbook", algo, "CartPole-v1", 475) for algo in TEXTBOOK),
     *(Case("textbook", algo, "Acrobot-v1", -90) for algo in ("dqn", "c51", "ppo")),
     Case("textbook", "ppo", "Pendulum-v1", -180),
-    Case("textbook", "ppo", "Breakout-MinAtar", 28, seeds=range(5, 10)),
+    Case("textbook", "ppo", "Breakout-MinAtar", 28, seeds=range(5, 10), in_turn=True),
     *(
         Case("reference", algo, "CartPole-v0", 195, {"preset": "reference"})
         for algo in TEXTBOOK[:-1]
@@ -68,8 +69,9 @@ def measure(case: Case, folder: Path) -> dict[str, Any]:
 
     head = {"algo": case.algo, "env": case.env, "preset": "default"}
     settings = head | {"eval_episodes": EVALUATION_EPISODES, "save_replay": False}
-    sweep = Sweep({}, settings | (case.flags or {}), {}, list(case.seeds))
-    run_sweep(sweep, folder, Display(quiet=True))
+    for seeds in [[seed] for seed in case.seeds] if case.in_turn else [list(case.seeds)]:
+        sweep = Sweep({}, settings | (case.flags or {}), {}, seeds)
+        run_sweep(sweep, folder / str(seeds[0]), Display(quiet=True))
     runs = curves.find_runs([folder])
     (curve,) = curves.learning_curves(runs, False, 20, print)
     kept = np.linspace(0, len(curve.x) - 1, CURVE_POINTS).astype(int)
