@@ -46,7 +46,7 @@ CASES = [
     *(Case("textbook", algo, "CartPole-v1", 475) for algo in TEXTBOOK),
     *(Case("textbook", algo, "Acrobot-v1", -90) for algo in ("dqn", "c51", "ppo")),
     Case("textbook", "ppo", "Pendulum-v1", -180),
-    Case("textbook", "ppo", "Breakout-MinAtar", 28, seeds=range(5, 10), in_turn=True),
+    Case("textbook", "ppo", "Breakout-MinAtar", 28, seeds=range(10, 15), in_turn=True),
     *(
         Case("reference", algo, "CartPole-v0", 195, {"preset": "reference"})
         for algo in TEXTBOOK[:-1]

@@ -174,6 +174,18 @@ def test_the_learning_rate_falls_to_its_final_fraction():
         assert moved["head"]["q"]["bias"][0] == pytest.approx(-rate)
 
 
+@pytest.mark.parametrize("algo", ["reinforce", "a2c_gae", "ppo", "a3c"])
+def test_the_entropy_weight_falls_to_zero(algo):
+    falling, half = small(algo, entropy_weight=2, entropy_steps=100), small(algo, entropy_weight=1)
+    state, batch = random_state(half, DISCRETE), random_batch(half, DISCRETE)
+
+    def losses():
+        at = state.replace(steps=Counter.of(50))
+        return [agent.loss(at.params, at, batch, KEY)[0] for agent in (falling, half)]
+
+    assert_close(*jax.jit(losses)())
+
+
 def test_published_exploration_schedules():
     c51 = jrl.make_agent("c51", "CartPole-v1", preset="reference")
     steps = jnp.array([0, 8_000, 16_000, 88_000, 160_000, 1e7])

@@ -55,7 +55,7 @@ class A2C(ActorCriticAgent):
         policy_loss = -mean(pi.log_prob(trajectory.action) * advantage)
         value_loss = mean((g - segment.value[:-1]) ** 2)
         entropy = mean(pi.entropy())
-        loss = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
+        loss = policy_loss + self.value_weight * value_loss - self.entropy_bonus(state) * entropy
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return loss, Info(metrics)
 

@@ -68,7 +68,7 @@ class A3C(ActorCriticAgent):
         squared_error = (g - segment.value[:-1]) ** 2
         gain = pi.log_prob(trajectory.action) * self.advantages(g, segment, valid, axis_name)
 
-        steps = self.value_weight * squared_error - gain - self.entropy_weight * pi.entropy()
+        steps = self.value_weight * squared_error - gain - self.entropy_bonus(state) * pi.entropy()
         metrics = {
             "value_loss": masked.mean(squared_error, valid, axis_name),
             "entropy": masked.mean(pi.entropy(), valid, axis_name),

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxrl_book.agents.base import Acted, Agent, Carry
 from jaxrl_book.core import masked
 from jaxrl_book.core.distributions import Distribution
+from jaxrl_book.core.exploration import linear
 from jaxrl_book.core.moments import Moments
 from jaxrl_book.core.returns import Segment
 from jaxrl_book.core.spec import Discrete, Spec
@@ -23,6 +24,9 @@ class PolicyAgent(Agent):
 
     activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
     entropy_weight: float = setting(0.01, "Bonus for an undecided policy.", at_least=0)
+    entropy_steps: int | None = setting(
+        None, "The entropy weight falls linearly to 0 over this many steps.", at_least=1
+    )
     gaussian: Literal["free", "bounded"] = setting(
         "free",
         "Continuous actions: a linear mean with one learnt deviation per dimension, or a tanh "
@@ -104,6 +108,12 @@ class PolicyAgent(Agent):
             reward = jnp.clip(reward / deviation, -10.0, 10.0)
         segment = Segment(reward, trajectory.discounts(self.gamma), trajectory.continues, value)
         return jax.tree.map(lambda x: x[:-1], pi), segment
+
+    def entropy_bonus(self, state: TrainState) -> jax.Array | float:
+        """The entropy's weight in the loss, at this point of the run."""
+        if self.entropy_steps is None:
+            return self.entropy_weight
+        return linear(self.entropy_weight, 0.0, self.entropy_steps, state.steps.as_float())
 
     def _running_return(self, total: jax.Array, timestep: TimeStep) -> jax.Array:
         return jnp.where(timestep.first, 0.0, self.gamma * total + self.rewards(timestep))

@@ -94,7 +94,7 @@ class PPO(ActorCriticAgent):
         policy_loss = -mean(jnp.minimum(ratio * s.advantage, clipped * s.advantage))
         value_loss = mean((s.target - value) ** 2)
         entropy = mean(pi.entropy())
-        loss = policy_loss + self.value_weight * value_loss - self.entropy_weight * entropy
+        loss = policy_loss + self.value_weight * value_loss - self.entropy_bonus(state) * entropy
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return loss, Info(metrics | {"kl": mean(ratio - 1 - log_ratio)})
 

@@ -53,6 +53,6 @@ class REINFORCE(PolicyAgent):
         if self.baseline:
             g -= masked.average(masked.mean(g, valid, axis_name), axis_name)
 
-        objective = pi.log_prob(trajectory.action) * g + self.entropy_weight * pi.entropy()
+        objective = pi.log_prob(trajectory.action) * g + self.entropy_bonus(state) * pi.entropy()
         loss = -masked.segment_sum(batch.weight * objective, valid)
         return loss, Info({"entropy": masked.mean(pi.entropy(), valid, axis_name)})

@@ -132,8 +132,11 @@ TUNED: dict[str, dict[str, Table]] = {
             "rollout_length": 32,
             "epochs": 1,
             "minibatches": 8,
-            "final_rate_fraction": 0.1,
-            "entropy_weight": 0.04,
+            "gamma": 0.995,
+            "final_rate_fraction": 0.4,
+            # High at first, to leave poor habits; then gone, so that good ones reach new states.
+            "entropy_weight": 0.08,
+            "entropy_steps": 3_000_000,
             "layer_norm": True,
             "normalize_obs": True,
         },
