@@ -76,7 +76,7 @@ def minatar(torso: str) -> Turn:
         @nn.compact
         def __call__(self, x: Any) -> Any:
             x = nn.relu(nn.Conv(16, (3, 3), padding="VALID")(x))
-            return nn.relu(nn.Dense(128)(x.reshape(len(x), -1)))
+            return nn.relu(nn.LayerNorm(1e-5)(nn.Dense(128)(x.reshape(len(x), -1))))
 
     network = FlaxTorso() if torso == "flax" else "minatar"
-    return turns("ppo", "Breakout-MinAtar", 7_000, network=network)
+    return turns("ppo", "Breakout-MinAtar", 3_000, network=network)
