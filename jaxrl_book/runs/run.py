@@ -35,9 +35,9 @@ def saved_settings(
         if saved["algo"] != config.CUSTOM and agent_class(saved["algo"]) is not cls:
             raise InputError(f"this run is {saved['algo']}, not {cls.__name__}")
         for name, value in agent.given().items():
-            if values.get(name) != config.CUSTOM and config.to_toml(value) != values.get(name):
-                raise InputError(f"this run has {name} = {values.get(name)}, not {value}")
-        custom = [name for name in agent.given() if values[name] == config.CUSTOM]
+            if (then := values.get(name, "none")) not in (config.CUSTOM, config.to_toml(value)):
+                raise InputError(f"this run has {name} = {then}, not {value}")
+        custom = [name for name in agent.given() if values.get(name) == config.CUSTOM]
         values |= {name: getattr(agent, name) for name in custom}
     if values.get("env_kwargs") == config.CUSTOM:
         values["env_kwargs"] = env_kwargs
