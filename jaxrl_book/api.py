@@ -9,6 +9,7 @@ from typing import Any
 import jax
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.keys import generator
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners import pure
@@ -107,4 +108,5 @@ def train_compiled(
         agent = agent.replace(horizon=options.steps)
     layout.check(agent)
     raw_key = jax.random.bits(key, (2,), "uint32")
-    return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points)
+    with generator(quick=jax.device_count() == 1):  # the caller may be spreading this over devices
+        return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points)

@@ -1,4 +1,5 @@
 import gc
+import importlib.metadata
 import os
 import shutil
 import tempfile
@@ -10,6 +11,8 @@ from hypothesis import HealthCheck, settings
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # tiny programs: compiling is the cost
+if importlib.metadata.version("jaxlib").startswith("0.10."):  # later ones refuse the flag
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")  # halves compiling
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
 os.environ["MPLBACKEND"] = "Agg"

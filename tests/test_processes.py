@@ -54,6 +54,10 @@ def test_a_module_in_the_working_directory_trains_and_a_second_run_compiles_noth
     )
     cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path / "cache")}
     cache["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    cache |= {
+        "XLA_FLAGS": "",
+        "JAX_DISABLE_MOST_OPTIMIZATIONS": "0",
+    }  # the compiler as users have it
     programs = []
     for _ in range(2):
         flags = "--algo a2c_gae --env mine:Mine-v0 --steps 100"

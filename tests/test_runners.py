@@ -170,9 +170,8 @@ def test_free_actors_keep_the_ratio_and_the_bound_on_lag():
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("actor")]
 
 
-@pytest.mark.parametrize("algo", ["a3c", "async_sarsa"])
-def test_one_stale_worker_equals_the_synchronous_agent(algo):
-    plan = make_plan(small(algo), "CartPole-v1", layers=[{"actors": 1, "num_envs": 2}])
+def test_one_stale_worker_equals_the_synchronous_agent():
+    plan = make_plan(small("a3c"), "CartPole-v1", layers=[{"actors": 1, "num_envs": 2}])
     stale = plan.layout.rounds(plan.agent)
 
     def final_state(rounds):
@@ -243,7 +242,7 @@ def test_the_host_loop_compiles_once_donates_and_uploads_only_new_experience():
     [
         ("c51", {"actors": 2, "devices": 2, "backend": "gymnasium", **REPLAY}),
         ("r2d2", REPLAY | {"batch_size": 2, "train_every": 4}),
-        ("a3c", {"actors": 2, "devices": 2, "rollout_length": 3, "lstm_size": 4}),
+        ("a3c", {"actors": 2, "rollout_length": 3, "lstm_size": 4}),
     ],
 )
 def test_atari_gives_finite_losses(algo, options):

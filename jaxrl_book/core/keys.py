@@ -9,11 +9,13 @@ from collections.abc import Iterator
 
 import jax
 
-PHILOX, THREEFRY = "philox4x32", "threefry2x32"
-
 
 @contextlib.contextmanager
-def generator(name: str) -> Iterator[None]:
-    """Read raw keys as keys of this generator. Also a decorator."""
-    with jax.default_prng_impl(name):
+def generator(quick: bool) -> Iterator[None]:
+    """Read raw keys as Philox's if `quick` and on a CPU, or else as Threefry's. Also a decorator.
+
+    XLA cannot compile Philox into a program that spans several devices.
+    """
+    use_philox = quick and jax.default_backend() == "cpu"
+    with jax.default_prng_impl("philox4x32" if use_philox else "threefry2x32"):
         yield

@@ -1,5 +1,6 @@
 """gymnax environments as pure functions over a batch of streams, resetting one step late."""
 
+import contextlib
 import dataclasses
 import functools
 import inspect
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxrl_book.core.keys import PHILOX, THREEFRY, generator
+from jaxrl_book.core.keys import generator
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.lazy_imports import import_gymnax
@@ -95,7 +96,7 @@ class GymnaxEnv:
     def _generator(self) -> Any:
         """A user's environment may need JAX's default: `jax.random.poisson`, for one, does."""
         built_in = type(self.env).__module__.startswith("gymnax.environments.")
-        return generator(PHILOX if built_in else THREEFRY)
+        return contextlib.nullcontext() if built_in else generator(quick=False)
 
 
 def select_streams(condition: jax.Array, yes: Any, no: Any) -> Any:
@@ -105,13 +106,14 @@ def select_streams(condition: jax.Array, yes: Any, no: Any) -> Any:
     return jax.tree.map(select, yes, no)
 
 
-_reset = jax.jit(GymnaxEnv.reset, static_argnums=0)
+_reset = jax.jit(generator(quick=True)(GymnaxEnv.reset), static_argnums=0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _step(env: GymnaxEnv, state: GymnaxState, keys: jax.Array, action: Any, active: Any) -> Any:
     keys, now = jax.vmap(jax.random.split, out_axes=1)(keys)
-    return env.step(state, action, now, active), keys
+    with generator(quick=True):
+        return env.step(state, action, now, active), keys
 
 
 class SteppedGymnax(HostEnv):

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_book.core.keys import PHILOX, generator
+from jaxrl_book.core.keys import generator
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.errors import InputError
 from jaxrl_book.networks.lowering import compiler_options
@@ -48,7 +48,7 @@ def gather(values: list[int]) -> np.ndarray:
 
 def compile_here(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
     """`jax.jit` for one device, with the runners' random generator and compiler options."""
-    function = generator(PHILOX)(function)
+    function = generator(quick=True)(function)
     return jax.jit(function, donate_argnums=donate, compiler_options=compiler_options())
 
 
@@ -76,7 +76,7 @@ class Devices:
     def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
         if self.total == 1:
             return compile_here(function, donate)
-        function = generator(PHILOX)(function)
+        function = generator(quick=False)(function)
         processes = range(jax.process_count())
         devices = [device for p in processes for device in jax.local_devices(p)[: self.local]]
         return jax.pmap(function, self.axis_name, devices=devices, donate_argnums=donate)
@@ -88,7 +88,7 @@ class Devices:
         """
         if self.total > 1:
             return self.compile(init)(*inputs)
-        traced = jax.jit(generator(PHILOX)(init))
+        traced = jax.jit(generator(quick=True)(init))
         unoptimised = {"xla_backend_optimization_level": 0}
         rest = jax.jit(lambda *a: traced(*a)[:-1], compiler_options=unoptimised)(*inputs)
         return *rest, jax.jit(lambda *a: traced(*a)[-1])(*inputs)

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.counter import Counter
-from jaxrl_book.core.keys import PHILOX, generator
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.runners.base import zero_totals
 from jaxrl_book.runners.rounds import Rounds
@@ -21,7 +20,6 @@ class Trained(NamedTuple):
     returns: jax.Array
 
 
-@generator(PHILOX)
 def train(rounds: Rounds, agent: Agent, key: jax.Array, steps: int, points: int) -> Trained:
     """Under `vmap`, all members go on until the last has taken `steps` steps."""
     run = rounds.init(agent, key)
