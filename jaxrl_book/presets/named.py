@@ -1,6 +1,6 @@
 """Named presets. `reference` has the settings of well-known PyTorch teaching implementations, so
-that a student can compare like with like; `paper` has the published ones. C51's `fast` learns
-Atari soonest on a CPU, and its `gpu` is sized for one accelerator with many cores.
+that a student can compare like with like; `paper` has the published ones. C51's `fast` is
+cheap on a CPU, and its `gpu` is sized for one accelerator with many cores.
 
 Each spells out whatever a tuned default could otherwise change under it.
 """
@@ -84,9 +84,8 @@ _QUICK_C51: Table = _C51 | {
     "v_min": -10.0,
     "weight_init": "lecun",
     "motion_gain": 4.0,
-    "dueling": True,
-    "n_step": 8,
-    "final_rate_fraction": 0.2,
+    "n_step": 5,
+    "final_rate_fraction": 0.5,
     "optimizer_eps": 3.75e-5,
     "target_period": 250,
     "epsilon_end": 0.01,
@@ -174,8 +173,9 @@ NAMED: dict[str, dict[str, Table]] = {
         | {
             "steps": 300_000,
             "network": "small",
-            "learning_rate": 6e-4,
-            "train_every": 8,
+            "learning_rate": 5e-4,
+            "train_every": 16,
+            "train_batches": 3,
             "replay_capacity": 100_000,
             "warmup_steps": 5_000,
             "exploration_steps": 30_000,
@@ -192,7 +192,6 @@ NAMED: dict[str, dict[str, Table]] = {
             "replay_capacity": 1_000_000,
             "warmup_steps": 20_000,
             "exploration_steps": 250_000,
-            "n_step": 5,
         },
         "paper": _C51
         | {
