@@ -29,6 +29,7 @@ def compiler_options() -> dict[str, Any]:
     return {
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_enable_concurrency_optimized_scheduler": False,  # reuses buffers while in cache
     }
 
 
