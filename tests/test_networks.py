@@ -16,7 +16,7 @@ from tests.helpers import KEY, assert_close, random_state, small
         ((84, 84, 4), 8, 4, np.uint8),
         ((20, 20, 6), 4, 2, np.float32),
         ((9, 9, 6), 3, 1, np.float32),
-        ((43, 38, 3), 8, 4, np.float32),
+        ((43, 46, 3), 8, 4, np.uint8),
         ((23, 21, 2), 5, 5, np.float32),
         ((11, 12, 2), 3, 2, np.float32),
     ],
@@ -31,7 +31,8 @@ def test_the_cpu_lowering_equals_lax_conv(shape, size, stride, dtype):
         return jax.lax.conv(x, kernel, (stride, stride), "VALID").transpose(0, 2, 3, 1)
 
     expected = value_and_gradients(functools.partial(lax_conv, stride=stride), x, kernel)
-    for name in ("native", "by_matrix_product", "by_banded_matrix", "with_canonical_gradients"):
+    names = ["native", "by_matrix_product", "by_banded_matrix", "with_canonical_gradients"]
+    for name in names + ["convolve"] * (dtype == np.uint8):  # which takes bytes by words
         convolve = functools.partial(getattr(lowering, name), stride=stride)
         assert_close(value_and_gradients(convolve, x, kernel), expected)
 
@@ -50,13 +51,15 @@ def value_and_gradients(function, x, weights):
     [
         (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (5, 2)),
         (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (5, 30)),
+        (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (330, 400)),
         (lowering.add_bias, lambda y, bias: y + bias[:, None, None], (1, 5)),
         (lowering.add_bias, lambda y, bias: y + bias[:, None, None], (2, 5)),
     ],
 )
 def test_products_and_biases_equal_the_plain_ones_in_both_modes(ours, plain, shape):
     rng = np.random.default_rng(0)
-    inputs = np.float32(rng.normal(size=(2, 3, 4, 5))), np.float32(rng.normal(size=shape))
+    inputs = rng.normal(size=(2, 3, 4, max(shape[0], 5))), rng.normal(size=shape) / shape[0]
+    inputs = tuple(map(np.float32, inputs))
     assert_close(*(value_and_gradients(function, *inputs) for function in (ours, plain)))
     assert_close(*(jax.jvp(function, inputs, inputs) for function in (ours, plain)))
 

@@ -16,7 +16,7 @@ from jaxrl_book.replay import sum_tree
 from jaxrl_book.replay.buffer import Replay, Slots
 from jaxrl_book.runners.base import zero_totals
 from jaxrl_book.runs.plan import make_plan
-from tests.helpers import KEY, assert_close, same
+from tests.helpers import KEY, assert_close, same, small
 
 STREAMS, ROWS = 2, 12
 PRIORITIES = Priorities(1.0, 0.0, 0.5, 1.0)
@@ -160,3 +160,20 @@ def test_a_million_frames_fit_and_are_never_copied(algo):
     memory = learn.lower(*jax.eval_shape(inputs)).compile().memory_analysis()
     assert memory.alias_size_in_bytes >= size
     assert memory.temp_size_in_bytes < 0.03 * size
+
+
+def test_an_n_step_update_does_not_gather_the_frames_in_between():
+    agent = small("dqn", n_step=100, batch_size=8, network="mlp", motion_gain=None)
+    plan = make_plan(agent, "Pong", layers=[{"num_envs": 1}])
+    agent, learner = plan.agent, plan.layout.learner(plan.agent)
+    replay = Replay.sized(agent.experience, learner.spec, 1, 1)
+
+    def inputs():
+        train = agent.init(KEY, learner.spec)
+        return train, learner.empty_memory(agent, train)
+
+    def loss(train, memory):
+        return agent.loss(train.params, train, replay.sample(memory, KEY, 8)[0], KEY)[0]
+
+    memory = jax.jit(loss).lower(*jax.eval_shape(inputs)).compile().memory_analysis()
+    assert memory.temp_size_in_bytes < 0.25 * (100 * 8 * 4 * 84 * 84)

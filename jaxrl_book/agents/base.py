@@ -188,7 +188,8 @@ class Agent(Settings, abc.ABC):
     def apply(self, state: TrainState, grads: Any) -> TrainState:
         """Apply a gradient, which may have been computed at older parameters."""
         if self.max_grad_norm is not None:
-            shrink = jnp.minimum(1.0, self.max_grad_norm / (optax.tree.norm(grads) + 1e-6))
+            norm = jnp.sqrt(optax.tree.vdot(grads, grads))
+            shrink = jnp.minimum(1.0, self.max_grad_norm / (norm + 1e-6))
             grads = optax.tree.scale(shrink, grads)
         change, opt_state = self._transform().update(grads, state.opt_state, state.params)
         if isinstance(self.optimizer, str):

@@ -260,7 +260,8 @@ class ReplayAgent(TargetAgent):
         ahead = returns.n_step(reward, discount, trajectory.continues, self.n_step)
         rows, streams = ahead.index[0], jnp.arange(reward.shape[1])
         obs = jax.tree.map(lambda x: x[0], trajectory.timestep.obs)
-        next_obs = jax.tree.map(lambda x: jnp.asarray(x)[rows, streams], trajectory.timestep.obs)
+        later = jax.tree.map(lambda x: jnp.asarray(x)[1:], trajectory.timestep.obs)
+        next_obs = jax.tree.map(lambda x: x[rows - 1, streams], later)
         target_params = self.target_params(params, state)
         return self.forward(params, state, obs), Transition(
             action=choices(state.spec).to_index(trajectory.action[0]),

@@ -19,6 +19,8 @@ from jax.lax import optimization_barrier as barrier
 
 _LAYOUTS = ("NHWC", "HWIO", "NHWC")
 _SHORT_ROW = 128
+_FITS_CACHE = 2**17  # weights
+_WORD = 4  # bytes
 
 
 def compiler_options() -> dict[str, Any]:
@@ -30,6 +32,7 @@ def compiler_options() -> dict[str, Any]:
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_enable_concurrency_optimized_scheduler": False,  # reuses buffers while in cache
+        "xla_cpu_copy_insertion_use_region_analysis": True,  # or a loop copies the weights
     }
 
 
@@ -39,8 +42,8 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         return native(x, kernel, stride)
     if x.shape[2] * x.shape[3] <= _SHORT_ROW:
         return by_banded_matrix(x, kernel, stride)
-    if len(kernel) == stride:  # patches do not overlap, so gathering them copies nothing twice
-        return by_matrix_product(x, kernel, stride)
+    if x.dtype == jnp.uint8 and stride == _WORD and len(kernel) % _WORD == 0:
+        return by_words(x, kernel)
     return with_canonical_gradients(x, kernel, stride)
 
 
@@ -99,6 +102,21 @@ def by_matrix_product(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array
     return flat.reshape(len(x), rows, columns, features)
 
 
+def by_words(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """For bytes at stride 4: space-to-depth that moves four neighbouring pixels as one word.
+
+    It leaves many channels, which XLA gathers into patches far quicker than a few.
+    """
+    count, rows, columns, channels = len(x), x.shape[1] // _WORD, x.shape[2] // _WORD, x.shape[3]
+    planes = x[:, : rows * _WORD, : columns * _WORD].transpose(0, 3, 1, 2)
+    pixels = planes.reshape(count, channels, rows, _WORD, columns, _WORD)
+    words = barrier(lax.bitcast_convert_type(pixels, jnp.uint32).transpose(0, 2, 4, 1, 3))
+    x = lax.bitcast_convert_type(words, jnp.uint8).reshape(count, rows, columns, -1)
+    size = len(kernel) // _WORD
+    blocks = kernel.reshape(size, _WORD, size, _WORD, channels, -1).transpose(0, 2, 4, 1, 3, 5)
+    return with_canonical_gradients(x, blocks.reshape(size, size, x.shape[-1], -1), 1)
+
+
 def _space_to_depth(x: jax.Array, block: int) -> jax.Array:
     count, rows, columns = len(x), x.shape[1] // block, x.shape[2] // block
     blocks = x[:, : rows * block, : columns * block].reshape(count, rows, block, columns, -1)
@@ -138,7 +156,12 @@ def _product_tangent(inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     """The usual gradient `x.T @ g` contracts two leading axes, which is slow. Reverse mode turns
     these forms into products whose smaller operand has been transposed first."""
     (x, kernel), (x_dot, kernel_dot) = inputs, tangents
-    terms = [] if isinstance(x_dot, SymbolicZero) else [x_dot @ kernel]
+    terms = []
+    if not isinstance(x_dot, SymbolicZero):
+        if kernel.size > _FITS_CACHE and len(x) < min(kernel.shape):
+            terms.append(barrier(jnp.einsum("kn,kb->nb", kernel, barrier(x_dot.T))).T)
+        else:
+            terms.append(x_dot @ kernel)
     if not isinstance(kernel_dot, SymbolicZero):
         if kernel.shape[1] < min(x.shape):
             terms.append(barrier(jnp.einsum("nk,bk->nb", barrier(kernel_dot.T), x)).T)

@@ -170,7 +170,12 @@ class Replay:
     def _windows(self, state: ReplayState, slots: Slots) -> Trajectory:
         row = slots.slot * self._stride + jnp.arange(self.needs.length + 1)[:, None]
         rows, stored = state.ring.rows, state.ring.rows["timestep"]
-        obs = frames.rebuild(self.spec, stored.obs, stored.first, slots.stream, row)
+        # In two parts, so that XLA gathers only the first and last of an n-step window.
+        parts = (
+            frames.rebuild(self.spec, stored.obs, stored.first, slots.stream, part)
+            for part in (row[:1], row[1:])
+        )
+        obs = jax.tree.map(lambda *xs: jnp.concatenate(xs), *parts)
         timestep = read(stored.replace(obs=None), slots.stream, row).replace(obs=obs)
         action, extras = read((rows["action"], rows["extras"]), slots.stream, row[:-1])
         carry = {} if state.carries is None else read(state.carries.rows, *slots)
