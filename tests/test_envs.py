@@ -80,6 +80,7 @@ def test_every_game_is_on_both_emulators():
 
     assert len(atari.games()) == 104
     assert set(map(atari.envpool_name, atari.games())) <= set(envpool.list_all_envs())
+    assert "TicTacToe3d-v5" not in names.ids("envpool"), "games are listed once, as Atari"
 
 
 def test_atari_falls_back_to_gymnasium_with_a_notice(monkeypatch):

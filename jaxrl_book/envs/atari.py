@@ -4,6 +4,7 @@ The emulators only skip, pool, shrink and start games. They disagree about lives
 rewards, so those are handled here, once.
 """
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,7 @@ _NAME = re.compile(r"(?:ALE/)?(\w+?)(NoFrameskip|Deterministic)?(?:-v(\d+))?", r
 _MULTIPLAYER = {"combat", "joust", "maze_craze", "warlords"}
 
 
+@functools.cache
 def games() -> dict[str, str]:
     """Each game's usual name, with its ROM's."""
     from ale_py import roms

@@ -50,7 +50,7 @@ def ids(backend: str) -> list[str]:
         return []
     import envpool
 
-    games = {f"{game}-v5" for game in atari.games()}
+    games = set(map(atari.envpool_name, atari.games()))
     return [name for name in envpool.list_all_envs() if name not in games]
 
 
