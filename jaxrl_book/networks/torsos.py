@@ -19,7 +19,7 @@ class Architecture(NamedTuple):
 
 ARCHITECTURES = {
     "nature": Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), (512,), 36),
-    "small": Architecture(((32, 5, 5), (64, 4, 4)), (256,), 20),
+    "small": Architecture(((16, 8, 4), (32, 4, 2)), (256,), 20),
     "minatar": Architecture(((16, 3, 1),), (128,), 3),
     "mlp": Architecture((), (64, 64), 0),
 }

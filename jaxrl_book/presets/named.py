@@ -171,14 +171,20 @@ NAMED: dict[str, dict[str, Table]] = {
         },
         "fast": _QUICK_C51
         | {
-            "steps": 300_000,
+            "steps": 200_000,
             "network": "small",
-            "learning_rate": 5e-4,
-            "train_every": 16,
-            "train_batches": 3,
+            "layer_norm": True,
+            "dueling": True,
+            "learning_rate": 1e-3,
+            "final_rate_fraction": 0.1,
+            "n_step": 10,
+            "prioritized": True,
+            "priority_exponent": 0.5,
+            "train_every": 6,
+            "target_period": 125,
             "replay_capacity": 100_000,
             "warmup_steps": 5_000,
-            "exploration_steps": 30_000,
+            "exploration_steps": 25_000,
         },
         # Few, large calls: the actors' batches of 32 overlap with four updates on batches of 256.
         "gpu": _QUICK_C51

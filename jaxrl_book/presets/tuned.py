@@ -39,12 +39,12 @@ _IMAGE_Q: Table = {
 _ATARI_Q: Table = _IMAGE_Q | _ATARI | {"replay_capacity": 200_000}
 _CLIPPED_SUPPORT: Table = {"v_min": -10.0, "v_max": 10.0}
 _ATARI_C51: Table = {
-    "steps": 600_000,
-    "learning_rate": 4e-4,
+    "steps": 300_000,
+    "learning_rate": 5e-4,
     "final_rate_fraction": 0.1,
-    "train_every": 12,
+    "layer_norm": True,
+    "target_period": 125,
     "replay_capacity": 100_000,
-    "exploration_steps": 40_000,
     "n_step": 8,
     "dueling": True,
     "prioritized": True,
