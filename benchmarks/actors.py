@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--only", choices=["scaling", "memory"])
     args = parser.parse_args()
     process.prepare()
-    results = report.load("actors") | {"machine": report.machine("envpool")}
+    results = {}
     if args.only != "memory":
         results["scaling"] = scaling(args.seconds)
         header = ["Work", "Actors", "Steps/s", "Over no actors", "Actors wait", "Learner waits"]
@@ -90,7 +90,7 @@ def main() -> None:
         results["memory"] = [memory(algo, flags) for algo, flags in PONG_RUNS.items()]
         header = ["On Pong", "Finite losses", "MB at 30% of the run", "60%", "90%"]
         report.publish("pong_memory", header, results["memory"])
-    report.save("actors", results)
+    report.update("actors", results)
 
 
 if __name__ == "__main__":

@@ -15,14 +15,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from benchmarks import peers, report
+from jaxrl_book.cli.process import ALLOCATOR
 
 ENVIRONMENT = {
     "JAX_ENABLE_COMPILATION_CACHE": "false",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # contenders share a GPU
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
-    "MALLOC_TOP_PAD_": str(2**26),
-    "MALLOC_ARENA_MAX": "1",
+    **{name: str(value) for name, (_, value) in ALLOCATOR.items()},
 }
 _SETTLE_SECONDS = 0.2  # lets the last contender's threads stop spinning
 

@@ -1,6 +1,5 @@
 """Save results as JSON, and keep the tables in docs/results.md in step with them."""
 
-import importlib.metadata
 import json
 import os
 import platform
@@ -18,7 +17,7 @@ PAGE = ROOT / "docs" / "results.md"
 _LOCK = filelock.FileLock(Path(tempfile.gettempdir()) / "jaxrl_book-benchmarks.lock")
 
 
-def machine(*libraries: str) -> dict[str, Any]:
+def machine() -> dict[str, Any]:
     import jax
 
     cpuinfo = Path("/proc/cpuinfo")
@@ -30,7 +29,7 @@ def machine(*libraries: str) -> dict[str, Any]:
         "cores": os.cpu_count(),
         "device": jax.devices()[0].device_kind,
         "python": platform.python_version(),
-        **{name: importlib.metadata.version(name) for name in ("jax", *libraries)},
+        "jax": jax.__version__,
     }
 
 

@@ -37,6 +37,8 @@ RACES = {
         f"{algo.upper()} on gymnax, {seeds} seed(s)": [
             Contender(OURS, f"ours gymnax {algo} {seeds}"),
             Contender("Rejax", f"rejax_peer gymnax {algo} {seeds}", "rejax", 1.5),
+            *[Contender("Rejax, one thread", f"rejax_peer one_thread {algo}", "rejax")]
+            * (seeds == 1),
         ]
         for algo in ("ppo", "dqn")
         for seeds in (1, 32)
@@ -130,12 +132,13 @@ def main() -> None:
         parser.error(f"--only matches none of: {'; '.join([*RACES, SECOND_RUN])}")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"]
     name, turns = ("suite-quick", QUICK_TURNS) if args.quick else ("suite", TURNS)
-    results = ({} if args.quick else report.load(name)) | {"machine": report.machine()}
+    if args.quick:
+        report.save(name, {})
     for work in wanted:
         print(work, file=sys.stderr, flush=True)
-        results[work] = second_run() if work == SECOND_RUN else race(RACES[work], turns)
-        report.save(name, results)
-    publish(results, on_page=not args.quick)
+        result = second_run() if work == SECOND_RUN else race(RACES[work], turns)
+        report.update(name, {work: result})
+    publish(report.load(name), on_page=not args.quick)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
     from jaxrl_book.core.values import Transition
     from jaxrl_book.errors import InputError, TrainingError
+    from jaxrl_book.networks.lowering import compiler_options
     from jaxrl_book.runs.run import Run
 
 __version__ = "0.1.0"
@@ -31,6 +32,7 @@ __all__ = [
     "Trajectory",
     "Transition",
     "agents",
+    "compiler_options",
     "env_spec",
     "fit",
     "load",
@@ -45,6 +47,7 @@ _HOMES = (
     "core.stream",
     "core.returns",
     "core.values",
+    "networks.lowering",
     "api",
 )
 

@@ -57,7 +57,8 @@ def test_a_module_in_the_working_directory_trains_and_a_second_run_compiles_noth
     cache |= {
         "XLA_FLAGS": "",
         "JAX_DISABLE_MOST_OPTIMIZATIONS": "0",
-    }  # the compiler as users have it
+        "JAX_NUM_CPU_DEVICES": "1",
+    }  # the compiler and the device as users have them
     programs = []
     for _ in range(2):
         flags = "--algo a2c_gae --env mine:Mine-v0 --steps 100"
@@ -66,6 +67,32 @@ def test_a_module_in_the_working_directory_trains_and_a_second_run_compiles_noth
         programs.append({path.name for path in tmp_path.glob("cache/*-cache")})
     assert programs[0] and programs[0] == programs[1]
     assert len(list(tmp_path.glob("runs/*"))) == 2
+
+
+@pytest.mark.parametrize("own", [None, "2"])
+def test_a_light_run_gets_one_thread_unless_the_user_chose(tmp_path, own):
+    script = tmp_path / "check.py"
+    script.write_text(
+        """
+from pathlib import Path
+from jaxrl_book.cli import process
+process.prepare()
+import jax, psutil
+from jaxrl_book.runs.plan import make_plan
+def pool():
+    names = {t.id: Path(f"/proc/self/task/{t.id}/comm") for t in psutil.Process().threads()}
+    return {thread for thread, name in names.items() if "XLAEigen" in name.read_text()}
+jax.devices()
+for width in (256, 64):
+    before, settings = pool(), {"backend": "gymnasium", "hidden_sizes": (width, width)}
+    process.choose_threads(make_plan("ppo", "CartPole-v1", layers=[settings]))
+    jax.numpy.ones(3).block_until_ready()
+    print("new threads:", len(pool() - before))
+"""
+    )
+    env = ON_CPU | {"JAX_NUM_CPU_DEVICES": "1"} | ({"PJRT_NPROC": own} if own else {})
+    status, output = finish(spawn(script, env=env))
+    assert status == 0 and f"new threads: 0\nnew threads: {0 if own else 1}" in output, output
 
 
 def free_address():

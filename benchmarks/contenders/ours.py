@@ -39,6 +39,8 @@ def turns(
     from jaxrl_book.runs.plan import make_plan
 
     plan = make_plan(algo, env, preset, [settings])
+    if seeds == 1:
+        process.choose_threads(plan)
     runner = plan.layout.runner([plan.agent] * seeds, range(seeds), threading.Event())
     counts = [(0, 0)]
 

@@ -1,7 +1,8 @@
 """Rejax. A turn is a whole training run, with its evaluations switched off."""
 
+import os
+
 import jax
-import rejax
 
 from benchmarks import contenders as work
 from benchmarks.contenders import Turn
@@ -29,7 +30,15 @@ SETTINGS = {
 }
 
 
+def one_thread(algo: str) -> Turn:
+    """With the XLA setting that our command chooses for itself."""
+    os.environ["PJRT_NPROC"] = "1"
+    return gymnax(algo, 1)
+
+
 def gymnax(algo: str, seeds: int) -> Turn:
+    import rejax  # only now, because it may start JAX
+
     steps = work.gymnax_steps(algo, seeds)
     agent = rejax.get_algo(algo).create(
         env="CartPole-v1",

@@ -1,15 +1,30 @@
-"""Process-wide tuning, done before JAX starts. The user's own variables are kept."""
+"""Process-wide tuning, for programs that own their process. The user's own variables are kept."""
 
 import ctypes
 import gc
 import os
 import platform
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -4, -8
+if TYPE_CHECKING:
+    from jaxrl_book.runs.plan import Plan
+
+# glibc's variable for each setting, its number for `mallopt`, and our value.
+ALLOCATOR = {
+    "MALLOC_MMAP_MAX_": (-4, 0),
+    "MALLOC_TRIM_THRESHOLD_": (-1, 2**30),
+    "MALLOC_TOP_PAD_": (-2, 2**26),
+    "MALLOC_ARENA_MAX": (-8, 1),
+}
+_THREADS = "PJRT_NPROC"  # read whenever XLA's CPU backend starts
+_may_restart_backend = False
 
 
 def prepare() -> None:
+    """Call it before JAX starts."""
+    global _may_restart_backend
+    _may_restart_backend = not {_THREADS, "NPROC"} & set(os.environ)
     keep_freed_memory()
     # Importing and tracing make millions of objects that live on, so looking often only costs.
     gc.set_threshold(100_000)
@@ -28,11 +43,21 @@ def keep_freed_memory() -> None:
     """Stop glibc from returning XLA's scratch buffer after each call, and faulting it in again."""
     if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
         return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_MAX, 0)
-    mallopt(_M_TRIM_THRESHOLD, 2**30)
-    mallopt(_M_TOP_PAD, 2**26)
-    mallopt(_M_ARENA_MAX, 1)
+    for number, value in ALLOCATOR.values():
+        ctypes.CDLL(None).mallopt(number, value)
+
+
+def choose_threads(plan: "Plan") -> None:
+    """Restart XLA's CPU backend with one thread if the run is light. Only after `prepare`.
+
+    Planning needs the backend, so this cannot be settled before it first starts.
+    """
+    import jax.extend.backend
+
+    alone_on_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+    if _may_restart_backend and alone_on_cpu and plan.layout.is_light(plan.agent):
+        os.environ[_THREADS] = "1"
+        jax.extend.backend.clear_backends()
 
 
 def offer_cpu_devices(count: int) -> None:

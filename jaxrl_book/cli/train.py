@@ -53,7 +53,8 @@ def _start(request: Request) -> None:
     _set_up_devices(command, request.layers[0] | request.layers[1])
     preset = command.get("preset", "default")
     plan = make_plan(command["algo"], command["env"], preset, request.layers, display.warn)
-    launch.start(plan, command.get("out") or _new_folder(plan.algo, command["env"]), display)
+    out = command.get("out") or _new_folder(plan.algo, command["env"])
+    launch.start(plan, out, display, once_checked=process.choose_threads)
 
 
 def _resume(request: Request) -> None:
@@ -69,7 +70,7 @@ def _resume(request: Request) -> None:
     folder = RunFolder(Path(command["resume"]) / (f"process-{index}" if index else ""))
     folder.require_run()
     _set_up_devices(command, folder.read_config() | flags)
-    launch.resume(command["resume"], flags, Display())
+    launch.resume(command["resume"], flags, Display(), once_checked=process.choose_threads)
 
 
 def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:

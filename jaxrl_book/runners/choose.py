@@ -8,10 +8,11 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 import psutil
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.core.experience import StaleRollouts
+from jaxrl_book.core.experience import Replayed, StaleRollouts
 from jaxrl_book.envs.sources import GymnaxSource, Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.actor_learner import ActorLearnerRunner
@@ -23,6 +24,8 @@ from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.host import HostRunner
 from jaxrl_book.runners.learner import Learner
 from jaxrl_book.runners.rounds import Rounds, StaleRounds
+
+_LIGHT_SAMPLES, _LIGHT_WEIGHTS = 2**11, 2**15
 
 
 def has_workers(agent: Agent) -> bool:
@@ -87,6 +90,19 @@ class Layout:
 
         shapes = jax.tree.leaves(jax.eval_shape(memory, np.zeros(2, np.uint32)))
         return self.devices * sum(x.size * x.dtype.itemsize for x in shapes)
+
+    def is_light(self, agent: Agent) -> bool:
+        """Whether its operations are so short that sharing them among threads only costs time."""
+        learner, needs = self.learner(agent), agent.experience
+        if self.actors or any(part.is_image for part in learner.spec.parts):
+            return False
+        if isinstance(needs, Replayed):
+            samples = needs.batch_size * (needs.length if needs.stride else 1)
+        else:
+            samples = learner.streams * learner.round_length(agent)
+        key = np.zeros(2, np.uint32)
+        params = jax.eval_shape(lambda key: agent.init_params(key, learner.spec), key)
+        return samples <= _LIGHT_SAMPLES and optax.tree.size(params) <= _LIGHT_WEIGHTS
 
     def runner(
         self, agents: Sequence[Agent], seeds: Sequence[int], stop: threading.Event

@@ -1,6 +1,7 @@
 """Start a run in a new folder, or take one up again."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +25,17 @@ def own_folder(path: str | Path) -> RunFolder:
     return RunFolder(Path(path) / f"process-{index}" if index else path)
 
 
-def start(plan: Plan, path: str | Path, display: Display, callback: Callback | None = None) -> None:
+def start(
+    plan: Plan,
+    path: str | Path,
+    display: Display,
+    callback: Callback | None = None,
+    once_checked: Callable[[Plan], None] = lambda _: None,
+) -> None:
     folder = own_folder(path)
     folder.require_free()
     plan.check()
+    once_checked(plan)
     with locked(folder.path):
         folder.require_free()
         folder.write_setup(plan.to_config(), plan.source.codec)
@@ -43,6 +51,7 @@ def resume(
     callback: Callback | None = None,
     agent: Agent | None = None,
     env: Any = None,
+    once_checked: Callable[[Plan], None] = lambda _: None,
 ) -> Plan:
     folder = own_folder(path)
     folder.require_run()
@@ -58,6 +67,7 @@ def resume(
     plan = Plan(agent, options, saved_source(folder, options, env, display.warn), saved["preset"])
     plan = dataclasses.replace(plan, options=options.replace(**changes))
     plan.check()
+    once_checked(plan)
     with locked(folder.path):
         checkpoint = latest_checkpoint(folder, display)
         if checkpoint and plan.options.steps < min(checkpoint.steps, options.steps):
