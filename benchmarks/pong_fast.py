@@ -3,6 +3,7 @@
     python -m benchmarks.pong_fast [--only TEXT ...]
 
 A run has reached +18 when its last 16 training games average that. Its time includes compiling.
+PyTorch is timed just before and just after each Pong run, because machines drift.
 """
 
 import argparse
@@ -18,9 +19,9 @@ import numpy as np
 from benchmarks import report
 from benchmarks.race import Contender, race, speeds
 
-GOAL, GAMES, PEER_STEPS, PEER = 18, 16, 400_000, "PyTorch"
+GOAL, GAMES, PEER_STEPS, PEER_TURNS = 18, 16, 400_000, 8
+PEER = Contender("PyTorch", "torch_loop pong float32")
 RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Qbert 0"]
-OTHER_GAMES_STEPS = 150_000
 
 
 def train(game: str, seed: str) -> dict[str, Any]:
@@ -30,7 +31,6 @@ def train(game: str, seed: str) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory() as path:
         flags = f"--algo c51 --preset fast --env {game} --seed {seed} --no-save-replay".split()
-        flags += [] if game == "Pong" else ["--steps", str(OTHER_GAMES_STEPS)]
         subprocess.run(
             [sys.executable, "-m", "jaxrl_book.train", *flags, "--out", path], check=True
         )
@@ -53,35 +53,43 @@ def train(game: str, seed: str) -> dict[str, Any]:
     return result
 
 
+def measure(game: str, seed: str) -> dict[str, Any]:
+    if game != "Pong":
+        return train(game, seed)
+    before = speeds(race([PEER], PEER_TURNS)[PEER.name])
+    result = train(game, seed)
+    after = speeds(race([PEER], PEER_TURNS)[PEER.name])
+    return result | {"peer_seconds": round(PEER_STEPS / statistics.median(before + after))}
+
+
 def publish(results: dict[str, Any]) -> None:
-    rows = []
+    scores, times, ratios = [], [], []
     for name in (name for name in RUNS if name in results):
-        run, goal = results[name], "never" if "Pong" in name else ""
-        if "seconds_to_goal" in run:
-            goal = f"{run['steps_to_goal']:,} steps, {run['seconds_to_goal']} s"
-        scores = run["first_games"], run["last_games"], f"{np.mean(run['evaluation']):.1f}"
-        rows.append([*name.split(), run["cores"], f"{run['steps']:,}", *scores, goal])
-    header = ["Game", "Seed", "Cores", "Steps", "First 16 games", "Last 16", "Evaluation", "To +18"]
-    report.publish("fast", header, rows)
-    if all(name in results for name in (*RUNS[:3], PEER)):
-        ours = statistics.median(results[name].get("seconds_to_goal", np.inf) for name in RUNS[:3])
-        theirs = PEER_STEPS / statistics.median(speeds(results[PEER]))
-        header = ["Median seconds to +18", "PyTorch's seconds for 400k steps", "Ratio", "Target"]
-        target = "at most 1" + " (missed)" * (ours > theirs)
-        row = [ours, round(theirs), f"**{ours / theirs:.2f}**", target]
-        report.publish("fast_ratio", header, [row])
+        run, (game, seed) = results[name], name.split()
+        means = run["first_games"], run["last_games"], f"**{np.mean(run['evaluation']):.1f}**"
+        scores.append([game, seed, f"{run['steps']:,}", *means])
+        if game == "Pong":
+            ours, theirs = run.get("seconds_to_goal", np.inf), run["peer_seconds"]
+            ratios.append(ours / theirs)
+            steps = f"{run['steps_to_goal']:,}" if "steps_to_goal" in run else "never"
+            times.append([seed, steps, ours, theirs, f"{ratios[-1]:.2f}", ""])
+    report.publish(
+        "fast", ["Game", "Seed", "Steps", "First 16 games", "Last 16", "Evaluation"], scores
+    )
+    if ratios:
+        median = statistics.median(ratios)
+        target = "at most 1" + " (missed)" * (median > 1)
+        times.append(["Median", "", "", "", f"**{median:.2f}**", target])
+        header = ["Seed", "Steps to +18", "Seconds", "PyTorch's seconds for 400k steps", "Ratio"]
+        report.publish("fast_ratio", [*header, "Target"], times)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", default=[""], help=f"Some of {[PEER, *RUNS]}.")
+    parser.add_argument("--only", nargs="+", default=[""], help=f"Some of {RUNS}.")
     wanted = parser.parse_args().only
-    for name in (name for name in (PEER, *RUNS) if any(text in name for text in wanted)):
-        if name == PEER:
-            result = race([Contender(PEER, "torch_loop pong float32")], turns=20)[PEER]
-        else:
-            result = train(*name.split())
-        report.update("pong_fast", {name: result})
+    for name in (name for name in RUNS if any(text in name for text in wanted)):
+        report.update("pong_fast", {name: measure(*name.split())})
     publish(report.load("pong_fast"))
 
 
