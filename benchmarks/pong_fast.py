@@ -22,6 +22,7 @@ from benchmarks.race import Contender, race, speeds
 GOAL, GAMES, PEER_STEPS, PEER_TURNS = 18, 16, 400_000, 8
 PEER = Contender("PyTorch", "torch_loop pong float32")
 RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Qbert 0"]
+OTHER_GAMES_STEPS = 120_000
 
 
 def train(game: str, seed: str) -> dict[str, Any]:
@@ -31,6 +32,7 @@ def train(game: str, seed: str) -> dict[str, Any]:
 
     with tempfile.TemporaryDirectory() as path:
         flags = f"--algo c51 --preset fast --env {game} --seed {seed} --no-save-replay".split()
+        flags += [] if game == "Pong" else ["--steps", str(OTHER_GAMES_STEPS)]
         subprocess.run(
             [sys.executable, "-m", "jaxrl_book.train", *flags, "--out", path], check=True
         )
