@@ -54,7 +54,9 @@ CASES = [
     *(Case("parallel", algo, "CartPole-v1", 450, THREADS) for algo in PARALLEL),
     Case("parallel", "async_sarsa", "CartPole-v1", 450, THREADS, range(5, 10)),
     Case("parallel", "ppo", "Pendulum-v1", -200, {"actors": 4, "steps": 300_000}),
-    Case("parallel", "ppo", "BipedalWalker-v3", 250, {"actors": 4, "steps": 2_000_000}, range(1, 2)),
+    Case(
+        "parallel", "ppo", "BipedalWalker-v3", 250, {"actors": 4, "steps": 2_000_000}, range(1, 2)
+    ),
     Case("memory", "r2d2", "MemoryChain-bsuite", 1, {"steps": 50_000}),
     Case("memory", "dqn", "MemoryChain-bsuite", None, {"steps": 50_000}),
     Case("memory", "r2d2", "CartPoleNoVelocity-v1", 400),
