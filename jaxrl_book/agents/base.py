@@ -21,6 +21,7 @@ from jaxrl_book.core.state import Info, Policy, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
 from jaxrl_book.networks.layers import Style
+from jaxrl_book.networks.lowering import all_at_once
 from jaxrl_book.networks.torsos import CustomTorso, Torso, check_architecture
 from jaxrl_book.settings import Settings, register_floats_as_leaves, setting
 
@@ -191,7 +192,9 @@ class Agent(Settings, abc.ABC):
             norm = jnp.sqrt(optax.tree.vdot(grads, grads))
             shrink = jnp.minimum(1.0, self.max_grad_norm / (norm + 1e-6))
             grads = optax.tree.scale(shrink, grads)
-        change, opt_state = self._transform().update(grads, state.opt_state, state.params)
+        change, opt_state = self._transform().update(
+            all_at_once(grads), state.opt_state, state.params
+        )
         if isinstance(self.optimizer, str):
             fraction = 1 - self.progress(state) * (1 - self.final_rate_fraction)
             change = optax.tree.scale(-self.learning_rate * fraction, change)

@@ -32,8 +32,20 @@ def compiler_options() -> dict[str, Any]:
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_enable_concurrency_optimized_scheduler": False,  # reuses buffers while in cache
-        "xla_cpu_copy_insertion_use_region_analysis": True,  # or a loop copies the weights
     }
+
+
+def all_at_once(grads: Any) -> Any:
+    """The same gradients, each made to wait for all the others.
+
+    Otherwise XLA copies large weights, lest their update overtake the backward pass that reads
+    them. Its own cure, `xla_cpu_copy_insertion_use_region_analysis`, can give wrong results.
+    """
+    leaves = [g for g in jax.tree.leaves(grads) if g.size]
+    if jax.default_backend() != "cpu" or all(g.size <= _FITS_CACHE for g in leaves):
+        return grads
+    zero = 0 * jnp.stack([g.ravel()[0] for g in leaves]).sum()
+    return jax.tree.map(lambda g: g + zero.astype(g.dtype), grads)
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
