@@ -150,7 +150,24 @@ def _convolve_backward(stride: int, saved: Any, g: jax.Array) -> tuple[Any, jax.
     kernel_grad = barrier(sums).transpose(1, 2, 0, 3)[: len(kernel), : len(kernel)]
     if not jnp.issubdtype(x.dtype, jnp.floating):
         return np.zeros(x.shape, jax.dtypes.float0), kernel_grad
+    if stride > 1 and len(kernel) % stride == 0:
+        blocks, undo = jax.vjp(lambda x: _space_to_depth(x, stride), x)
+        kernel = _space_to_depth(kernel.reshape(1, *kernel.shape[:2], -1), stride)[0]
+        return *undo(_input_gradient(g, kernel, blocks.shape)), kernel_grad
     return *jax.vjp(lambda x: by_matrix_product(x, kernel, stride), x)[1](g), kernel_grad
+
+
+def _input_gradient(g: jax.Array, kernel: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """At stride 1. With `g` padded to the input's grid, each shift is a slice, and those fuse."""
+    size, width, features = len(kernel), shape[2], g.shape[-1]
+    flat = jnp.pad(g, ((0, 0), (0, size - 1), (0, size - 1), (0, 0))).reshape(-1, features)
+    lead = (size - 1) * (width + 1)
+    shares = jnp.pad(flat, ((lead, 0), (0, 0))) @ kernel.reshape(-1, features).T
+    shares = shares.reshape(-1, size, size, shape[-1])
+    shifted = [
+        shares[lead - i * width - j :, i, j][: len(flat)] for i in range(size) for j in range(size)
+    ]
+    return functools.reduce(jnp.add, shifted).reshape(shape)
 
 
 with_canonical_gradients.defvjp(
