@@ -78,10 +78,11 @@ def publish(results: dict[str, Any]) -> None:
     report.publish(
         "fast", ["Game", "Seed", "Steps", "First 16 games", "Last 16", "Evaluation"], scores
     )
-    if ratios:
+    if len(ratios) == sum("Pong" in name for name in RUNS):
         median = statistics.median(ratios)
         target = "at most 1" + " (missed)" * (median > 1)
         times.append(["Median", "", "", "", f"**{median:.2f}**", target])
+    if times:
         header = ["Seed", "Steps to +18", "Seconds", "PyTorch's seconds for 400k steps", "Ratio"]
         report.publish("fast_ratio", [*header, "Target"], times)
 

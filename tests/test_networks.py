@@ -17,6 +17,7 @@ from tests.helpers import KEY, assert_close, random_state, small
         ((20, 20, 6), 4, 2, np.float32),
         ((9, 9, 6), 3, 1, np.float32),
         ((43, 46, 3), 8, 4, np.uint8),
+        ((43, 38, 3), 8, 4, np.float32),
         ((23, 21, 2), 5, 5, np.float32),
         ((11, 12, 2), 3, 2, np.float32),
     ],
