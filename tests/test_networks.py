@@ -32,7 +32,7 @@ def test_the_cpu_lowering_equals_lax_conv(shape, size, stride, dtype):
         return jax.lax.conv(x, kernel, (stride, stride), "VALID").transpose(0, 2, 3, 1)
 
     expected = value_and_gradients(functools.partial(lax_conv, stride=stride), x, kernel)
-    names = ["native", "by_matrix_product", "by_banded_matrix", "with_canonical_gradients"]
+    names = ["native", "by_banded_matrix", "with_canonical_gradients"]
     for name in names + ["convolve"] * (dtype == np.uint8):  # which takes bytes by words
         convolve = functools.partial(getattr(lowering, name), stride=stride)
         assert_close(value_and_gradients(convolve, x, kernel), expected)

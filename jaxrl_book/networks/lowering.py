@@ -94,26 +94,6 @@ def by_banded_matrix(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return flat.reshape(len(x), rows, columns, features)
 
 
-def by_matrix_product(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """Gather the patches, then multiply."""
-    size, _, _, features = kernel.shape
-    rows, columns = ((side - size) // stride + 1 for side in x.shape[1:3])
-    if stride > 1 and size % stride == 0:
-        # Space-to-depth leaves a small kernel of stride 1, whose patches are long contiguous runs.
-        x = _space_to_depth(x, stride)
-        kernel = _space_to_depth(kernel.reshape(1, size, size, -1), stride)
-        size, stride = size // stride, 1
-    height, width = (rows - 1) * stride + 1, (columns - 1) * stride + 1
-    shifted = [
-        x[:, i : i + height : stride, j : j + width : stride]
-        for i in range(size)
-        for j in range(size)
-    ]
-    patches = jnp.concatenate(shifted, axis=-1).astype(kernel.dtype)
-    flat = _product(patches.reshape(-1, patches.shape[-1]), kernel.reshape(-1, features))
-    return flat.reshape(len(x), rows, columns, features)
-
-
 def by_words(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """For bytes at stride 4: space-to-depth that moves four neighbouring pixels as one word.
 
@@ -129,12 +109,6 @@ def by_words(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return with_canonical_gradients(x, blocks.reshape(size, size, x.shape[-1], -1), 1)
 
 
-def _space_to_depth(x: jax.Array, block: int) -> jax.Array:
-    count, rows, columns = len(x), x.shape[1] // block, x.shape[2] // block
-    blocks = x[:, : rows * block, : columns * block].reshape(count, rows, block, columns, -1)
-    return blocks.swapaxes(2, 3).reshape(count, rows, columns, -1)
-
-
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def with_canonical_gradients(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return native(x, kernel, stride)
@@ -142,32 +116,42 @@ def with_canonical_gradients(x: jax.Array, kernel: jax.Array, stride: int) -> ja
 
 def _convolve_backward(stride: int, saved: Any, g: jax.Array) -> tuple[Any, jax.Array]:
     x, kernel = saved
-    # The kernel's gradient is `x` convolved with `g`, with batch and channels trading places.
+    if jnp.issubdtype(x.dtype, jnp.floating):
+        return _input_gradient(x, kernel, g, stride), _kernel_gradient(x, kernel, g, stride)
+    # XLA gives a kernel's gradient one thread, and here nothing else is left for a second one.
+    parts = 2 if len(x) % 2 == 0 else 1
+    halves = zip(jnp.split(x, parts), jnp.split(g, parts), strict=True)
+    sums = [_kernel_gradient(images, kernel, grads, stride) for images, grads in halves]
+    return np.zeros(x.shape, jax.dtypes.float0), functools.reduce(jnp.add, sums)
+
+
+def _kernel_gradient(x: jax.Array, kernel: jax.Array, g: jax.Array, stride: int) -> jax.Array:
+    """`x` convolved with `g`, with batch and channels trading places."""
     images, window = barrier((x.transpose(3, 1, 2, 0).astype(g.dtype), g.transpose(1, 2, 0, 3)))
     sums = lax.conv_general_dilated(
         images, window, (1, 1), "VALID", rhs_dilation=(stride, stride), dimension_numbers=_LAYOUTS
     )
-    kernel_grad = barrier(sums).transpose(1, 2, 0, 3)[: len(kernel), : len(kernel)]
-    if not jnp.issubdtype(x.dtype, jnp.floating):
-        return np.zeros(x.shape, jax.dtypes.float0), kernel_grad
-    if stride > 1 and len(kernel) % stride == 0:
-        blocks, undo = jax.vjp(lambda x: _space_to_depth(x, stride), x)
-        kernel = _space_to_depth(kernel.reshape(1, *kernel.shape[:2], -1), stride)[0]
-        return *undo(_input_gradient(g, kernel, blocks.shape)), kernel_grad
-    return *jax.vjp(lambda x: by_matrix_product(x, kernel, stride), x)[1](g), kernel_grad
+    return barrier(sums).transpose(1, 2, 0, 3)[: len(kernel), : len(kernel)]
 
 
-def _input_gradient(g: jax.Array, kernel: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-    """At stride 1. With `g` padded to the input's grid, each shift is a slice, and those fuse."""
-    size, width, features = len(kernel), shape[2], g.shape[-1]
-    flat = jnp.pad(g, ((0, 0), (0, size - 1), (0, size - 1), (0, 0))).reshape(-1, features)
-    lead = (size - 1) * (width + 1)
-    shares = jnp.pad(flat, ((lead, 0), (0, 0))) @ kernel.reshape(-1, features).T
-    shares = shares.reshape(-1, size, size, shape[-1])
-    shifted = [
-        shares[lead - i * width - j :, i, j][: len(flat)] for i in range(size) for j in range(size)
-    ]
-    return functools.reduce(jnp.add, shifted).reshape(shape)
+def _input_gradient(x: jax.Array, kernel: jax.Array, g: jax.Array, stride: int) -> jax.Array:
+    """`g` convolved with the flipped kernel. Space-to-depth first makes the stride 1."""
+    size = -(-len(kernel) // stride)
+    grid = [side + size - 1 for side in g.shape[1:3]]
+    _, undo = jax.vjp(lambda x: _space_to_depth(x, stride, *grid), x)
+    blocks = _space_to_depth(kernel.reshape(1, *kernel.shape[:2], -1), stride, size, size)
+    flipped = barrier(blocks.reshape(size, size, -1, g.shape[3])[::-1, ::-1].swapaxes(2, 3))
+    padding = [(size - 1, size - 1)] * 2
+    full = lax.conv_general_dilated(g, flipped, (1, 1), padding, dimension_numbers=_LAYOUTS)
+    return undo(barrier(full))[0]
+
+
+def _space_to_depth(x: jax.Array, block: int, rows: int, columns: int) -> jax.Array:
+    """`rows` by `columns` blocks, for which `x` is cut, or filled up with zeros."""
+    edges = [(0, rows * block - x.shape[1], 0), (0, columns * block - x.shape[2], 0)]
+    x = lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
+    blocks = x.reshape(len(x), rows, block, columns, -1)
+    return blocks.swapaxes(2, 3).reshape(len(x), rows, columns, -1)
 
 
 with_canonical_gradients.defvjp(
