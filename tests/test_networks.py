@@ -13,18 +13,19 @@ from tests.helpers import KEY, assert_close, random_state, small
 @pytest.mark.parametrize(
     ("shape", "size", "stride", "dtype"),
     [
-        ((84, 84, 4), 8, 4, np.uint8),
-        ((20, 20, 6), 4, 2, np.float32),
-        ((9, 9, 6), 3, 1, np.float32),
-        ((43, 46, 3), 8, 4, np.uint8),
-        ((43, 38, 3), 8, 4, np.float32),
-        ((23, 21, 2), 5, 5, np.float32),
-        ((11, 12, 2), 3, 2, np.float32),
+        ((2, 84, 84, 4), 8, 4, np.uint8),
+        ((2, 20, 20, 6), 4, 2, np.float32),
+        ((2, 9, 9, 6), 3, 1, np.float32),
+        ((3, 43, 46, 3), 8, 4, np.uint8),
+        ((2, 43, 38, 3), 8, 4, np.float32),
+        ((2, 23, 21, 2), 5, 5, np.float32),
+        ((2, 12, 9, 2), 2, 3, np.float32),
+        ((2, 11, 12, 2), 3, 2, np.float32),
     ],
 )
 def test_the_cpu_lowering_equals_lax_conv(shape, size, stride, dtype):
     rng = np.random.default_rng(0)
-    x = rng.uniform(0, 3, (2, *shape)).astype(dtype)
+    x = rng.uniform(0, 3, shape).astype(dtype)
     kernel = np.float32(rng.normal(size=(size, size, shape[-1], 5)) / size**2)
 
     def lax_conv(x, kernel, stride):
@@ -59,7 +60,8 @@ def value_and_gradients(function, x, weights):
 )
 def test_products_and_biases_equal_the_plain_ones_in_both_modes(ours, plain, shape):
     rng = np.random.default_rng(0)
-    inputs = rng.normal(size=(2, 3, 4, max(shape[0], 5))), rng.normal(size=shape) / shape[0]
+    scale = shape[0] if shape[0] > 5 else 1
+    inputs = rng.normal(size=(2, 3, 4, max(shape[0], 5))), rng.normal(size=shape) / scale
     inputs = tuple(map(np.float32, inputs))
     assert_close(*(value_and_gradients(function, *inputs) for function in (ours, plain)))
     assert_close(*(jax.jvp(function, inputs, inputs) for function in (ours, plain)))

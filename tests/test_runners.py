@@ -15,6 +15,7 @@ from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.runners.base import zero_totals
 from jaxrl_book.runners.choose import has_workers
 from jaxrl_book.runners.devices import Devices
+from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.rounds import Rounds
 from jaxrl_book.runs.plan import make_plan
 from tests import tiny_envs
@@ -248,3 +249,21 @@ def test_the_host_loop_compiles_once_donates_and_uploads_only_new_experience():
 def test_atari_gives_finite_losses(algo, options):
     _, report = after(24, small(algo, network="small"), "Pong", **options)
     assert report.updates > 0 and np.isfinite(average(report, "loss")) and report.fault is None
+
+
+@pytest.mark.parametrize("length", [1, 7])
+def test_tallies_of_whole_trajectories_equal_those_of_single_steps(length):
+    rng = np.random.default_rng(0)
+    first, terminated, truncated = rng.random((3, 4 * length + 1, 5)) < 0.3
+    steps = jrl.TimeStep(None, rng.normal(size=first.shape), first, terminated, truncated)
+    over = steps.last[1:] & (rng.random((4 * length, 5)) < 0.7)  # some endings are lost lives
+    one, many = Tally.zero(5), Tally.zero(1, 5)
+
+    def rows(index):
+        return jax.tree.map(lambda x: x[index], steps)
+
+    for start in range(0, len(over), length):
+        many = many.followed_by(rows(slice(start, start + length + 1)), over[start:][:length])
+        for t in range(start, start + length):
+            one = one.after(rows(t), rows(t + 1), over[t])
+            np.testing.assert_allclose([column[t - start] for column in many], one, atol=1e-12)

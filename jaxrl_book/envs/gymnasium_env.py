@@ -26,24 +26,20 @@ class GymnasiumEnv(HostEnv):
         return self.timestep
 
     def advance(self, action: np.ndarray, ids: np.ndarray | None) -> TimeStep:
-        rows = []
-        streams = range(self.streams) if ids is None else ids
-        for stream, decoded in zip(streams, self.codec.decode(action), strict=True):
+        observations, rewards = [], np.zeros(len(action), np.float32)
+        flags = np.zeros((4, len(action)), bool)  # first, terminated, truncated, either
+        decoded = self.codec.decode(action)
+        for row, stream in enumerate(range(self.streams) if ids is None else ids):
+            env = self._envs[stream]
             if self._ended[stream]:
-                rows.append((self._envs[stream].reset()[0], 0.0, True, False, False))
-                self._ended[stream] = False
+                obs, flags[0, row], self._ended[stream] = env.reset()[0], True, False
             else:
-                obs, reward, terminated, truncated, _ = self._envs[stream].step(decoded)
-                rows.append((obs, reward, False, terminated, truncated))
-                self._ended[stream] = terminated or truncated
-        observations, rewards, *flags = zip(*rows, strict=True)
-        timestep = TimeStep(
-            self.codec.encode_each(list(observations)),
-            np.array(rewards, np.float32).reshape(len(rows)),
-            *np.array(flags, bool),
-        )
-        self.mark_over(timestep.last, ids)
-        return timestep
+                obs, rewards[row : row + 1], terminated, truncated, _ = env.step(decoded[row])
+                if terminated or truncated:
+                    flags[1:, row], self._ended[stream] = (terminated, truncated, True), True
+            observations.append(obs)
+        self.mark_over(flags[3], ids)
+        return TimeStep(self.codec.encode_each(observations), rewards, flags[0], flags[1], flags[2])
 
     def render(self) -> np.ndarray:
         if self._envs[0].render_mode != "rgb_array":

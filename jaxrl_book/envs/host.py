@@ -43,9 +43,11 @@ class HostEnv(abc.ABC):
             self.timestep = self.advance(action, None)
             return self.timestep
         ids = np.flatnonzero(active)
-        waiting = self.timestep.replace(reward=np.zeros(self.streams, np.float32))
-        self.timestep = merge(waiting, self.advance(action[ids], ids), ids)
+        self.timestep = merge(self.waiting(), self.advance(action[ids], ids), ids)
         return self.timestep
+
+    def waiting(self) -> TimeStep:
+        return self.timestep.replace(reward=np.zeros(self.streams, np.float32))
 
     def mark_over(self, over: np.ndarray, ids: np.ndarray | None) -> None:
         self.episode_over = over if ids is None else merge(np.zeros(self.streams, bool), over, ids)

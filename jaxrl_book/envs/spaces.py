@@ -80,8 +80,9 @@ class Codec:
 
     def encode_each(self, observations: list[Any]) -> Any:
         """Like `encode`, for a list of single observations."""
-        if "items" not in self.observation:
-            return self.encode_leaves([np.array(observations)])
+        if self._is_plain_vector:
+            x = np.array(observations, np.float32)
+            return x if x.shape[1:] == self._plan[0][1] else self.encode_leaves([x])
         columns = zip(*map(self.split, observations), strict=True)
         return self.encode_leaves([np.array(column) for column in columns])
 
@@ -114,6 +115,11 @@ class Codec:
             action = action.reshape(len(action), -1) + xp.asarray(space["start"])
         action = action.reshape(len(action), *space["shape"])
         return action.astype(space["dtype"]) if xp is np else action
+
+    @cached_property
+    def _is_plain_vector(self) -> bool:
+        space = self.observation
+        return space["type"] == "Box" and len(space["shape"]) == 1 and self.keep is None
 
     @cached_property
     def _bounds(self) -> tuple[np.ndarray, np.ndarray]:

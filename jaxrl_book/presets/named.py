@@ -171,7 +171,7 @@ NAMED: dict[str, dict[str, Table]] = {
         },
         "fast": _QUICK_C51
         | {
-            "steps": 250_000,
+            "steps": 300_000,
             "network": "small",
             "layer_norm": True,
             "dueling": True,

@@ -39,7 +39,7 @@ _IMAGE_Q: Table = {
 _ATARI_Q: Table = _IMAGE_Q | _ATARI | {"replay_capacity": 200_000}
 _CLIPPED_SUPPORT: Table = {"v_min": -10.0, "v_max": 10.0}
 _ATARI_C51: Table = {
-    "steps": 300_000,
+    "steps": 400_000,
     "learning_rate": 5e-4,
     "final_rate_fraction": 0.1,
     "layer_norm": True,

@@ -15,15 +15,14 @@ from jaxrl_book.agents.base import Agent
 from jaxrl_book.runners.collector import Collected, Crew
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally
-from jaxrl_book.runners.host import HostRunner
 from jaxrl_book.runners.learner import Learner
-from jaxrl_book.runners.threads import Workers
+from jaxrl_book.runners.threads import ThreadedRunner, Workers
 
 # Actors must not hold the learner's own buffers, which its next step overwrites.
 _copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
 
 
-class ActorLearnerRunner(HostRunner):
+class ActorLearnerRunner(ThreadedRunner):
     """With `max_lag` 0, actors and learner take turns, and the run is deterministic."""
 
     def __init__(
@@ -36,10 +35,6 @@ class ActorLearnerRunner(HostRunner):
         self._tickets: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
         self._outboxes: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
         self._workers = Workers(crew.actors, self._act, crew.stop, self._closing)
-
-    def close(self) -> None:
-        if not self._collectors or self._workers.join():
-            super().close()
 
     def _start(self) -> None:
         super()._start()
@@ -66,4 +61,4 @@ class ActorLearnerRunner(HostRunner):
 
     def _own_metrics(self) -> dict[str, tuple[float, float]]:
         lags, self._lags = self._lags, []
-        return {"policy_lag": (sum(lags), len(lags))} | self._workers.waiting_shares()
+        return {"policy_lag": (sum(lags), len(lags))} | super()._own_metrics()

@@ -16,12 +16,11 @@ from jaxrl_book.runners.base import Snapshot
 from jaxrl_book.runners.collector import Crew
 from jaxrl_book.runners.devices import Devices, compile_here
 from jaxrl_book.runners.episodes import Tally
-from jaxrl_book.runners.host import HostRunner
 from jaxrl_book.runners.learner import Learner
-from jaxrl_book.runners.threads import Workers
+from jaxrl_book.runners.threads import ThreadedRunner, Workers
 
 
-class AsynchronousRunner(HostRunner):
+class AsynchronousRunner(ThreadedRunner):
     """A round is one worker's gradient, so `learner` describes one worker.
 
     Gradients are applied as they arrive, or with `lockstep` in a fixed order. Nothing is donated,
@@ -62,10 +61,6 @@ class AsynchronousRunner(HostRunner):
         super().restore(snapshots, lambda memory: memory)
         self._statistics = jax.device_put(snapshots[0].actors)
 
-    def close(self) -> None:
-        if not self._collectors or self._workers.join():
-            super().close()
-
     def _start(self) -> None:
         super()._start()
         seeds = np.random.SeedSequence([self._crew.seed, self._steps])
@@ -95,6 +90,3 @@ class AsynchronousRunner(HostRunner):
         )
         self._inboxes[index].put(self._state.train)
         return tallies
-
-    def _own_metrics(self) -> dict[str, tuple[float, float]]:
-        return self._workers.waiting_shares()

@@ -50,12 +50,13 @@ class Collector:
     ) -> None:
         self.env, self._act, self._carry, self._key = env, act, carry, jax.device_put(key)
         self._length, self._whole_episodes, self._stop = length, whole_episodes, stop
-        self._tally = Tally.zero(env.streams)
+        self._tallies = Tally.zero(1, env.streams)
         env.reset()
 
     def collect(self, policy: Policy) -> Collected:
         env, start_carry = self.env, self._carry
-        timesteps, choices, tallies = [env.timestep], [], []
+        timesteps, choices, over = [env.timestep], [], np.zeros((self._length, env.streams), bool)
+        arrays = jax.tree.leaves(policy)
         for index in range(self._length):
             if self._stop():
                 raise Stopped
@@ -64,24 +65,21 @@ class Collector:
             if active is not None and not active.any():
                 break
             action, self._carry, extras, self._key = self._act(
-                policy, self._carry, before, self._key
+                arrays, self._carry, before, self._key
             )
             action = np.asarray(action)
-            timestep = env.step(action, active)
-            self._tally = self._tally.after(before, timestep, env.episode_over)
-            timesteps.append(timestep)
+            timesteps.append(env.step(action, active))
             choices.append((action, extras))
-            tallies.append(self._tally)
+            over[index] = env.episode_over
 
         # Whole episodes may all end early. Repeats of a final step are invalid rows.
-        padding = self._length - len(choices)
-        timesteps += [timesteps[-1]] * padding
-        choices += [choices[-1]] * padding
-        if padding:
-            tallies += [Tally.zero(env.streams)] * padding
+        if padding := self._length - len(choices):
+            timesteps += [env.waiting()] * padding
+            choices += [choices[-1]] * padding
         actions, extras = _stack(choices)
         trajectory = Trajectory(_stack(timesteps), actions, extras, start_carry)
-        return Collected(trajectory, _stack(tallies))
+        self._tallies = self._tallies.followed_by(trajectory.timestep, over)
+        return Collected(trajectory, self._tallies)
 
 
 def _stack(rows: list[Any]) -> Any:
@@ -102,13 +100,16 @@ class Crew:
     seed: int
     stop: threading.Event
 
-    def start(self, agent: Agent, length: int, steps: int, closing: threading.Event) -> Any:
+    def start(
+        self, agent: Agent, policy: Policy, length: int, steps: int, closing: threading.Event
+    ) -> Any:
         """`steps` joins the seed, so that a resumed run does not replay its first episodes."""
+        structure = jax.tree.structure(policy)  # a flat list is quicker to pass on every step
 
         @compile_here
-        def act(policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array) -> Any:
+        def act(arrays: list[Any], carry: Carry, timestep: TimeStep, key: jax.Array) -> Any:
             key, act_key = jax.random.split(key)
-            return *agent.act(policy, carry, timestep, act_key), key
+            return *agent.act(structure.unflatten(arrays), carry, timestep, act_key), key
 
         def stop() -> bool:
             return self.stop.is_set() or closing.is_set()

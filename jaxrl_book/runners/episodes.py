@@ -30,6 +30,16 @@ class Tally(NamedTuple):
         going, valid = ~self.over, ~previous.last
         return Tally(self.score * going + timestep.reward, self.length * going + valid, valid, over)
 
+    def followed_by(self, timestep: TimeStep, over: np.ndarray) -> "Tally":
+        """`after` for every step of the next trajectory at once. Time-major, and NumPy only."""
+        going, valid = ~self.over[-1], ~timestep.last[:-1]
+        score = self.score[-1] * going + timestep.reward[1:].cumsum(0, np.float64)
+        length = self.length[-1] * going + valid.cumsum(0)
+        for t in np.flatnonzero(over[:-1].any(1)):
+            score[t + 1 :] -= score[t] * over[t]
+            length[t + 1 :] -= length[t] * over[t]
+        return Tally(score, length, valid, over)
+
 
 def finished(tallies: Tally, steps_before: int) -> list[Episode]:
     """The episodes that ended in time-major `tallies`, each with the step count at its end."""

@@ -76,7 +76,9 @@ class HostRunner(Runner):
         del self._memory
 
     def _start(self) -> None:
-        self._collectors = self._crew.start(self._agent, self._length, self._steps, self._closing)
+        self._collectors = self._crew.start(
+            self._agent, self._policy(), self._length, self._steps, self._closing
+        )
 
     def _round(self) -> Tally:
         return self._learn_from(self._collectors[0].collect(self._policy()))

@@ -8,6 +8,7 @@ from typing import Any
 
 from jaxrl_book.errors import TrainingError
 from jaxrl_book.runners.collector import Stopped
+from jaxrl_book.runners.host import HostRunner
 
 _POLL_SECONDS = 0.1
 _JOIN_SECONDS = 3.0
@@ -78,3 +79,16 @@ class Workers:
             pass
         except BaseException as error:
             self._failure = self._failure or (index, error)
+
+
+class ThreadedRunner(HostRunner):
+    """A host runner whose collectors are driven by workers."""
+
+    _workers: Workers
+
+    def close(self) -> None:
+        if not self._collectors or self._workers.join():
+            super().close()
+
+    def _own_metrics(self) -> dict[str, tuple[float, float]]:
+        return self._workers.waiting_shares()

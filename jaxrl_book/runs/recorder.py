@@ -20,6 +20,7 @@ from jaxrl_book.runs.tables import Table, read_table
 
 Callback = Callable[[dict[str, float]], None]
 RECENT_EPISODES = 100
+_SHOWN_EPISODES = 20  # a hundred Atari games can be most of a run
 _COLUMNS = ["env_steps", "updates", "wall_seconds", "steps_per_second", "episodes", "mean_return"]
 _LIBRARIES = "jaxrl-book jax jaxlib flax optax orbax-checkpoint gymnax gymnasium envpool ale-py"
 _FRESH = {
@@ -76,6 +77,10 @@ class Recorder:
     @property
     def mean_return(self) -> float:
         return float(np.mean(self._recent)) if self._recent else float("nan")
+
+    @property
+    def shown_return(self) -> float:
+        return float(np.mean(list(self._recent)[-_SHOWN_EPISODES:] or np.nan))
 
     def steps_to_next_stop(self) -> int:
         """Until the next row, checkpoint or the end, whichever comes first."""

@@ -136,7 +136,7 @@ class Session:
                 recorder.add(reports[member], seconds, compiling)
             rounds = max(1, min(int(rounds * _CHUNK_SECONDS / seconds), 64 * rounds))
             compiling = False
-            mean_return = float(np.mean([recorder.mean_return for recorder in self._recorders]))
+            mean_return = float(np.mean([recorder.shown_return for recorder in self._recorders]))
             steps = min(recorder.steps for recorder in self._recorders)
             self._display.show(steps, self._plans[0].options.steps, mean_return)
         self._display.finish()
