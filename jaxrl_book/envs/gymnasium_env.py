@@ -32,11 +32,15 @@ class GymnasiumEnv(HostEnv):
         for row, stream in enumerate(range(self.streams) if ids is None else ids):
             env = self._envs[stream]
             if self._ended[stream]:
-                obs, flags[0, row], self._ended[stream] = env.reset()[0], True, False
+                obs, _ = env.reset()
+                flags[0, row] = True
+                self._ended[stream] = False
             else:
-                obs, rewards[row : row + 1], terminated, truncated, _ = env.step(decoded[row])
+                obs, reward, terminated, truncated, _ = env.step(decoded[row])
+                rewards[row : row + 1] = reward  # a slice also takes an array of one number
                 if terminated or truncated:
-                    flags[1:, row], self._ended[stream] = (terminated, truncated, True), True
+                    flags[1:, row] = terminated, truncated, True
+                    self._ended[stream] = True
             observations.append(obs)
         self.mark_over(flags[3], ids)
         return TimeStep(self.codec.encode_each(observations), rewards, flags[0], flags[1], flags[2])

@@ -109,7 +109,7 @@ class Crew:
         @compile_here
         def act(arrays: list[Any], carry: Carry, timestep: TimeStep, key: jax.Array) -> Any:
             key, act_key = jax.random.split(key)
-            return *agent.act(structure.unflatten(arrays), carry, timestep, act_key), key
+            return *agent.act(jax.tree.unflatten(structure, arrays), carry, timestep, act_key), key
 
         def stop() -> bool:
             return self.stop.is_set() or closing.is_set()
