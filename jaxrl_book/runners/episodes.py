@@ -30,6 +30,7 @@ class Tally(NamedTuple):
         going, valid = ~self.over, ~previous.last
         return Tally(self.score * going + timestep.reward, self.length * going + valid, valid, over)
 
+    @np.errstate(invalid="ignore")  # the learner reports a reward that is not finite
     def followed_by(self, timestep: TimeStep, over: np.ndarray) -> "Tally":
         """`after` for every step of the next trajectory at once. Time-major, and NumPy only."""
         going, valid = ~self.over[-1], ~timestep.last[:-1]
