@@ -7,6 +7,7 @@ allocator settings, and none gets a compilation cache.
 import contextlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -95,6 +96,23 @@ def race(contenders: Sequence[Contender], turns: int) -> dict[str, dict[str, Any
                 time.sleep(_SETTLE_SECONDS)
                 worker.take_turn()
         return results | {name: worker.finish() for name, worker in workers.items()}
+
+
+def pooled(races: Sequence[dict[str, dict[str, Any]]]) -> dict[str, dict[str, Any]]:
+    """The turns of several races of the same contenders, as one race."""
+
+    def pool(parts: list[dict[str, Any]]) -> dict[str, Any]:
+        for part in parts:
+            if "left_out" in part:
+                return part
+        columns = [key for key, value in parts[0].items() if isinstance(value, list)]
+        return parts[0] | {
+            **{key: [turn for part in parts for turn in part[key]] for key in columns},
+            "cold_seconds": statistics.median(part["cold_seconds"] for part in parts),
+            "peak_mb": max(part["peak_mb"] for part in parts),
+        }
+
+    return {name: pool([results[name] for results in races]) for name in races[0]}
 
 
 def speeds(result: dict[str, Any]) -> list[float]:

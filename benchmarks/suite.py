@@ -17,10 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import report
-from benchmarks.race import ENVIRONMENT, Contender, race, speeds
+from benchmarks.race import ENVIRONMENT, Contender, pooled, race, speeds
 
 OURS, SECOND_RUN = "jaxrl_book", "Second run"
 TURNS, QUICK_TURNS = 7, 2
+# A process can be a few percent slower for its whole life, which would decide so close a race.
+LAUNCHES = {"C51 on Pong, whole loop": 3}
 # In each race, the first contender's speed is divided by each other's.
 RACES = {
     "C51 on Pong, whole loop": [
@@ -136,7 +138,11 @@ def main() -> None:
         report.save(name, {})
     for work in wanted:
         print(work, file=sys.stderr, flush=True)
-        result = second_run() if work == SECOND_RUN else race(RACES[work], turns)
+        if work == SECOND_RUN:
+            result = second_run()
+        else:
+            launches = 1 if args.quick else LAUNCHES.get(work, 1)
+            result = pooled([race(RACES[work], turns) for _ in range(launches)])
         report.update(name, {work: result})
     publish(report.load(name), on_page=not args.quick)
 
