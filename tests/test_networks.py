@@ -54,6 +54,7 @@ def value_and_gradients(function, x, weights):
         (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (5, 2)),
         (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (5, 30)),
         (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (330, 400)),
+        (lambda x, w: lowering.dense_product(x, w, None), jnp.matmul, (1100, 1000)),
         (lowering.add_bias, lambda y, bias: y + bias[:, None, None], (1, 5)),
         (lowering.add_bias, lambda y, bias: y + bias[:, None, None], (2, 5)),
     ],

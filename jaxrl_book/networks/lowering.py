@@ -19,7 +19,7 @@ from jax.lax import optimization_barrier as barrier
 
 _LAYOUTS = ("NHWC", "HWIO", "NHWC")
 _SHORT_ROW = 128
-_FITS_CACHE = 2**17  # weights
+_FITS_CACHE, _HUGE = 2**17, 2**20  # weights
 _WORD = 4  # bytes
 
 
@@ -161,6 +161,9 @@ with_canonical_gradients.defvjp(
 
 @jax.custom_jvp
 def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    if kernel.size > _HUGE and len(x) < min(kernel.shape):
+        # The time goes to reading the weights, which XLA's convolution does faster.
+        return native(x[:, None, None], kernel[None, None], 1)[:, 0, 0]
     return x @ kernel
 
 
@@ -180,7 +183,7 @@ def _product_tangent(inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
             terms.append(barrier(jnp.einsum("nk,bk->nb", barrier(kernel_dot.T), x)).T)
         else:
             terms.append(jnp.einsum("kb,kn->bn", barrier(x.T), kernel_dot))
-    return x @ kernel, functools.reduce(jnp.add, terms)
+    return _product(x, kernel), functools.reduce(jnp.add, terms)
 
 
 @jax.custom_jvp
