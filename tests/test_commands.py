@@ -13,6 +13,7 @@ from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, DQN, PPO
 from jaxrl_book.cli import train
 from jaxrl_book.cli.request import read_request
+from jaxrl_book.runners import grouped
 from jaxrl_book.runs import curves, statistics
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.runs.recorder import Recorder
@@ -136,7 +137,8 @@ def test_agents_validate_concrete_values_only():
     assert jax.vmap(lambda gamma: PPO(gamma=gamma).gamma)(np.float32([9.9])) > 9
 
 
-SWEEP = "--algo a2c_gae --env CartPole-v1 --seeds 2 --learning-rate 1e-3,2e-2 --hidden-sizes 8"
+SWEEP = "--algo dqn --env CartPole-v1 --seeds 2 --learning-rate 1e-3,2e-2 --hidden-sizes 8"
+SWEEP += " --replay-capacity 2000 --warmup-steps 200 --batch-size 8 --train-every 20"
 SWEEP += " --steps 1500 --log-every 500 --num-envs 2 --eval-episodes 2 --out"
 
 
@@ -148,11 +150,12 @@ def test_a_sweep_resumes_and_its_members_are_ordinary_runs(command, tmp_path, mo
             signal.raise_signal(signal.SIGINT)
 
     add, interrupted = Recorder.add, []
+    monkeypatch.setattr(grouped, "cores", lambda: 2)  # two groups of two, each with its replay
     with monkeypatch.context() as patch:
         patch.setattr(Recorder, "add", add_then_interrupt)
         assert command("sweep", SWEEP, tmp_path / "a")[0] == 130
     status, out, _ = command("sweep", "--resume", tmp_path / "a")
-    assert status == 0 and "3 more under one vmap" in out and "Resuming from" in out
+    assert status == 0 and "3 more together" in out and "Resuming from" in out
     assert "interquartile mean" in out and "learning_rate=2e-2" in out
     assert "4 finished" in command("sweep", SWEEP, tmp_path / "a")[1]
     assert "another sweep" in command("sweep", "--gamma 0.5", SWEEP, tmp_path / "a")[2]
@@ -172,6 +175,13 @@ def test_a_sweep_resumes_and_its_members_are_ordinary_runs(command, tmp_path, mo
         assert command("plot", tmp_path / "a", "--x time --out", tmp_path / name)[0] == 0
         assert (tmp_path / name).read_bytes().startswith(start)
     assert "95% bootstrap confidence band" in (tmp_path / "a.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("members", "cores", "size"), [(1, 2, 1), (5, 2, 1), (12, 2, 6), (32, 2, 8), (32, 16, 2)]
+)
+def test_members_share_the_cores_in_equal_groups(members, cores, size):
+    assert grouped.group_size(members, cores) == size
 
 
 def test_a_sweep_takes_static_settings_in_turn_and_checks_them_all_first(command, tmp_path):

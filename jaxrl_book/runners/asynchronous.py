@@ -2,7 +2,7 @@
 
 import functools
 import queue
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.runners import stale
-from jaxrl_book.runners.base import Snapshot
+from jaxrl_book.runners.base import Fill, Snapshot
 from jaxrl_book.runners.collector import Crew
 from jaxrl_book.runners.devices import Devices, compile_here
 from jaxrl_book.runners.episodes import Tally
@@ -57,8 +57,8 @@ class AsynchronousRunner(ThreadedRunner):
     def snapshot(self, member: int) -> Snapshot:
         return jax.device_get(Snapshot(self._state, self._statistics, None))
 
-    def restore(self, snapshots: Sequence[Snapshot], fill: Callable[[Any], Any]) -> None:
-        super().restore(snapshots, lambda memory: memory)
+    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
+        super().restore(snapshots, lambda _, memory: memory)
         self._statistics = jax.device_put(snapshots[0].actors)
 
     def _start(self) -> None:

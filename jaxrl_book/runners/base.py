@@ -29,6 +29,10 @@ class Snapshot(NamedTuple):
     memory: Any
 
 
+# Reads the memories that some snapshots stand for into an empty one, laid end to end.
+Fill = Callable[[Sequence[Snapshot], Any], Any]
+
+
 class Runner(abc.ABC):
     """Trains one or more runs, its members, in rounds of at most `steps_per_round` steps."""
 
@@ -44,7 +48,7 @@ class Runner(abc.ABC):
         """Good until the next `advance`, which may reuse the memory's buffers."""
 
     @abc.abstractmethod
-    def restore(self, snapshots: Sequence[Snapshot], fill: Callable[[Any], Any]) -> None:
+    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
         """Take each member's learner and actors. `fill` reads the saved memory into ours."""
 
     @abc.abstractmethod

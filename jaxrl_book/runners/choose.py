@@ -19,8 +19,8 @@ from jaxrl_book.runners.actor_learner import ActorLearnerRunner
 from jaxrl_book.runners.asynchronous import AsynchronousRunner
 from jaxrl_book.runners.base import Runner
 from jaxrl_book.runners.collector import Crew
-from jaxrl_book.runners.compiled import CompiledRunner
 from jaxrl_book.runners.devices import Devices
+from jaxrl_book.runners.grouped import compiled_runner
 from jaxrl_book.runners.host import HostRunner
 from jaxrl_book.runners.learner import Learner
 from jaxrl_book.runners.rounds import Rounds, StaleRounds
@@ -110,7 +110,7 @@ class Layout:
         """Only a compiled layout takes more than one agent and seed."""
         agent, devices = agents[0], Devices(self.devices)
         if self.is_compiled:
-            return CompiledRunner(self.rounds(agent), agents, seeds, devices)
+            return compiled_runner(self.rounds(agent), agents, seeds, devices)
         crew = Crew(self.source, self.num_envs, self.actors or 1, seeds[0], stop)
         if has_workers(agent):
             return AsynchronousRunner(agent, self.learner(agent), crew, devices, self.max_lag == 0)

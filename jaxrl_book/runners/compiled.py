@@ -4,7 +4,8 @@ The number of rounds in a chunk is an argument of one compiled program, so a run
 where its chunks end. That is what makes a resumed run equal an unbroken one, bit for bit.
 """
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.runners.base import Report, Runner, Snapshot, report, status, zero_totals
+from jaxrl_book.runners.base import Fill, Report, Runner, Snapshot, report, status, zero_totals
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally, finished
 from jaxrl_book.runners.rounds import Rounds
@@ -23,24 +24,29 @@ _STEPS_PER_CHUNK = 2**16
 class CompiledRunner(Runner):
     """Several members, which differ only in seed and float settings, run under one `vmap`."""
 
+    _run: Snapshot
+    _steps: list[int]
+
     def __init__(
         self, rounds: Rounds, agents: Sequence[Agent], seeds: Sequence[int], devices: Devices
     ) -> None:
-        self._rounds, self._devices, self._members = rounds, devices, len(agents)
+        self._rounds, self._devices, self.members = rounds, devices, len(agents)
         self._length = rounds.learner.round_length(agents[0])
         self.steps_per_round = self._length * rounds.streams
         self._most_rounds = max(1, _STEPS_PER_CHUNK // self.steps_per_round)
-        keys = [np.array([0, seed], np.uint32) for seed in seeds]
-        self._agents = self._lay_out([jax.tree.map(np.float32, agent) for agent in agents])
-
         init, chunk = rounds.init, self._chunk
-        if self._members > 1:
+        if self.members > 1:
             init, chunk = jax.vmap(init), jax.vmap(chunk, (0, 0, None))
-        inputs = self._agents, self._lay_out(keys)
-        self._run = Snapshot(*devices.initialize(lambda *a: _strongly_typed(init(*a)), *inputs))
+        self._compiled_init = devices.compile_init(lambda *a: _strongly_typed(init(*a)))
         self._compiled_chunk = devices.compile(chunk, donate=(1,))
-        self._steps = [0] * self._members
+        self._start(agents, seeds)
         self.metric_names = rounds.metric_names(agents[0], self.snapshot(0).learner)
+
+    def twin(self, agents: Sequence[Agent], seeds: Sequence[int]) -> "CompiledRunner":
+        """A runner for as many other members, which shares our compiled programs."""
+        twin = copy.copy(self)
+        twin._start(agents, seeds)
+        return twin
 
     def advance(self, rounds: int, deadline: float) -> list[Report]:
         rounds = min(rounds, self._most_rounds)
@@ -49,7 +55,7 @@ class CompiledRunner(Runner):
         scalars = jax.device_get(self._devices.first(scalars))
         tallies = self._devices.join(tallies, axis=1)
         reports = []
-        for member in range(self._members):
+        for member in range(self.members):
             rows = Tally(*(x[: rounds * self._length] for x in self._member(tallies, member)))
             episodes = finished(rows, self._steps[member])
             reports.append(report(self._member(scalars, member), episodes))
@@ -61,16 +67,22 @@ class CompiledRunner(Runner):
         whole = Snapshot(learner, self._devices.join(self._run.actors), self._run.memory)
         return self._member(whole, member)
 
-    def restore(self, snapshots: Sequence[Snapshot], fill: Callable[[Any], Any]) -> None:
+    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
         learner = self._lay_out([snapshot.learner for snapshot in snapshots])
         actors = self._devices.split(self._stack([snapshot.actors for snapshot in snapshots]))
         place = self._devices.compile(lambda tree: tree)
         learner, actors = place((learner, actors))
-        self._run = Snapshot(learner, actors, fill(self._run.memory))
+        self._run = Snapshot(learner, actors, fill(snapshots, self._run.memory))
         self._steps = [int(snapshot.learner.train.steps) for snapshot in snapshots]
 
     def close(self) -> None:
         del self._run
+
+    def _start(self, agents: Sequence[Agent], seeds: Sequence[int]) -> None:
+        keys = self._lay_out([np.array([0, seed], np.uint32) for seed in seeds])
+        self._agents = self._lay_out([jax.tree.map(np.float32, agent) for agent in agents])
+        self._run = Snapshot(*self._compiled_init(self._agents, keys))
+        self._steps = [0] * self.members
 
     def _chunk(self, agent: Agent, run: Snapshot, count: jax.Array) -> tuple[Snapshot, Any, Tally]:
         def one_round(index: jax.Array, loop: Any) -> Any:
@@ -92,13 +104,13 @@ class CompiledRunner(Runner):
         return _strongly_typed(run), status(run.learner, totals), log
 
     def _stack(self, trees: Sequence[Any]) -> Any:
-        return trees[0] if self._members == 1 else jax.tree.map(lambda *xs: np.stack(xs), *trees)
+        return trees[0] if self.members == 1 else jax.tree.map(lambda *xs: np.stack(xs), *trees)
 
     def _lay_out(self, trees: Sequence[Any]) -> Any:
         return self._devices.replicate(self._stack(trees))
 
     def _member(self, tree: Any, member: int) -> Any:
-        return tree if self._members == 1 else jax.tree.map(lambda x: x[member], tree)
+        return tree if self.members == 1 else jax.tree.map(lambda x: x[member], tree)
 
 
 def _strongly_typed(tree: Any) -> Any:

@@ -81,17 +81,18 @@ class Devices:
         devices = [device for p in processes for device in jax.local_devices(p)[: self.local]]
         return jax.pmap(function, self.axis_name, devices=devices, donate_argnums=donate)
 
-    def initialize(self, init: Callable[..., tuple[Any, ...]], *inputs: Any) -> tuple[Any, ...]:
-        """Run `init`, whose last output is a large, blank memory.
+    def compile_init(self, init: Callable[..., tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
+        """For an `init` whose last output is a large, blank memory.
 
         The rest is small and is computed once, so optimising its code would only cost time.
         """
         if self.total > 1:
-            return self.compile(init)(*inputs)
+            return self.compile(init)
         traced = jax.jit(generator(quick=True)(init))
         unoptimised = {"xla_backend_optimization_level": 0}
-        rest = jax.jit(lambda *a: traced(*a)[:-1], compiler_options=unoptimised)(*inputs)
-        return *rest, jax.jit(lambda *a: traced(*a)[-1])(*inputs)
+        rest = jax.jit(lambda *a: traced(*a)[:-1], compiler_options=unoptimised)
+        memory = jax.jit(lambda *a: traced(*a)[-1])
+        return lambda *inputs: (*rest(*inputs), memory(*inputs))
 
     def replicate(self, tree: Any) -> Any:
         if self.total == 1:

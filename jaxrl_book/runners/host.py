@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.state import Policy
-from jaxrl_book.runners.base import Report, Runner, Snapshot, report, status, zero_totals
+from jaxrl_book.runners.base import Fill, Report, Runner, Snapshot, report, status, zero_totals
 from jaxrl_book.runners.collector import Collected, Collector, Crew, Stopped
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally, finished
@@ -30,7 +30,7 @@ class HostRunner(Runner):
             return state, learner.empty_memory(agent, state.train)
 
         key = np.array([0, crew.seed], np.uint32)
-        self._state, self._memory = devices.initialize(init, devices.replicate(key))
+        self._state, self._memory = devices.compile_init(init)(devices.replicate(key))
         self._learn = devices.compile(functools.partial(learner.learn, agent), donate=(0, 1, 2))
         self._place = devices.compile(lambda tree: tree)
         self._loss_metrics = learner.metric_names(agent, devices.first(self._state.train))
@@ -64,9 +64,9 @@ class HostRunner(Runner):
         learner = jax.tree.map(np.array, self._devices.first(self._state))
         return Snapshot(learner, None, self._memory)
 
-    def restore(self, snapshots: Sequence[Snapshot], fill: Callable[[Any], Any]) -> None:
+    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
         self._state = self._place(self._devices.replicate(snapshots[0].learner))
-        self._memory = fill(self._memory)
+        self._memory = fill(snapshots, self._memory)
         self._steps = int(snapshots[0].learner.train.steps)
 
     def close(self) -> None:

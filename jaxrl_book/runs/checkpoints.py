@@ -94,14 +94,15 @@ class Checkpoint:
         return trees
 
     def snapshot(self, like: Snapshot) -> Snapshot:
-        """Without its memory, which `fill_memory` reads in place."""
+        """The checkpoint itself stands for the memory, which `fill_memory` reads in place."""
         rest = like.learner.replace(train=None)
         saved = self.read(train=like.learner.train, learner=rest, actors=like.actors)
-        return Snapshot(saved["learner"].replace(train=saved["train"]), saved["actors"], None)
+        return Snapshot(saved["learner"].replace(train=saved["train"]), saved["actors"], self)
 
 
-def fill_memory(checkpoints: Sequence[Checkpoint], empty: Any) -> Any:
+def fill_memory(snapshots: Sequence[Snapshot], empty: Any) -> Any:
     """Read the replay of one run, or of a stack of runs, into the runner's own arrays."""
+    checkpoints: list[Checkpoint] = [snapshot.memory for snapshot in snapshots]
     if not all(checkpoint.has_replay for checkpoint in checkpoints):
         return empty
     filled = []

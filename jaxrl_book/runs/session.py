@@ -40,7 +40,7 @@ def latest_checkpoint(folder: RunFolder, display: Display) -> Checkpoint | None:
 
 
 class Session:
-    """Trains runs whose folders are set up and locked. Several go together under one `vmap`."""
+    """Trains runs whose folders are set up and locked. Several share a compiled program."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Session:
         runner = self._plans[0].layout.runner(agents, seeds, stop)
         if resumed := [checkpoint for checkpoint in self._checkpoints if checkpoint]:
             snapshots = [c.snapshot(runner.snapshot(i)) for i, c in enumerate(resumed)]
-            runner.restore(snapshots, lambda empty: fill_memory(resumed, empty))
+            runner.restore(snapshots, fill_memory)
             self._explain_resume(resumed[0])
         for plan, folder, checkpoint in zip(
             self._plans, self._folders, self._checkpoints, strict=True

@@ -153,7 +153,7 @@ def _train(group: list[Member], display: Display) -> None:
         for pairs in by_start.values():
             members, checkpoints = zip(*pairs, strict=True)
             _, plans, folders = zip(*members, strict=True)
-            others = f" and {len(members) - 1} more under one vmap" if len(members) > 1 else ""
+            others = f" and {len(members) - 1} more together" if len(members) > 1 else ""
             display.say(f"Training {folders[0].path.name}{others}.")
             Session(plans, folders, checkpoints, display).run()
 
