@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from benchmarks import peers, report
@@ -80,14 +81,20 @@ class Worker:
         raise Failed((self._log.read().strip() or "it stopped").splitlines()[-1])
 
 
-def race(contenders: Sequence[Contender], turns: int) -> dict[str, dict[str, Any]]:
-    """`cold_seconds` runs from the launch to the end of a first turn, which is not counted."""
+def race(
+    contenders: Sequence[Contender], turns: int, launch_together: bool = False
+) -> dict[str, dict[str, Any]]:
+    """`cold_seconds` runs from the launch to the end of a first turn, which is not counted.
+
+    Launching together saves time, and makes that figure meaningless.
+    """
     results: dict[str, dict[str, Any]] = {}
-    with contextlib.ExitStack() as stack:
+    at_once = len(contenders) if launch_together else 1
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(at_once) as pool:
         workers = {}
-        for contender in contenders:
+        for contender, launch in [(c, pool.submit(Worker, c, stack)) for c in contenders]:
             try:
-                workers[contender.name] = Worker(contender, stack)
+                workers[contender.name] = launch.result()
             except Failed as failure:
                 print(f"Leaving out {contender.name}: {failure}", file=sys.stderr)
                 results[contender.name] = {"left_out": str(failure)}

@@ -3,7 +3,8 @@
     python -m benchmarks.suite [--quick] [--only TEXT ...]
 
 The first run installs the peers. A full run rewrites results/suite.json and docs/results.md; a
-quick one prints its tables and writes results/suite-quick.json.
+quick one prints its tables and writes results/suite-quick.json. It takes fewer turns, races only
+the contenders that have a target, and does not time start-up.
 """
 
 import argparse
@@ -67,6 +68,11 @@ RACES = {
 }
 
 
+def entrants(work: str, quick: bool) -> list[Contender]:
+    first, *others = RACES[work]
+    return [first, *(other for other in others if other.target or not quick)]
+
+
 def second_run() -> list[dict[str, float]]:
     """The same command twice, with a compilation cache that starts empty."""
     train = [sys.executable, "-m", "jaxrl_book.train", "--algo", "ppo", "--env", "CartPole-v1"]
@@ -83,7 +89,9 @@ def second_run() -> list[dict[str, float]]:
     return runs
 
 
-def row(contender: Contender, result: dict[str, Any], first: dict[str, Any]) -> list[Any]:
+def row(
+    contender: Contender, result: dict[str, Any], first: dict[str, Any], quick: bool
+) -> list[Any]:
     if "left_out" in result:
         return [contender.name, f"left out: {result['left_out']}", *[""] * 6]
     own, ratio, target = speeds(result), "", ""
@@ -100,19 +108,18 @@ def row(contender: Contender, result: dict[str, Any], first: dict[str, Any]) -> 
         ratio,
         target,
         f"{1000 * sum(result['updates']) / sum(result['steps']):.0f}",
-        f"{starting:.1f}",
-        f"{result['cold_seconds']:.1f}",
+        *(["", ""] if quick else [f"{starting:.1f}", f"{result['cold_seconds']:.1f}"]),
         f"{result['peak_mb']:,}",
     ]
 
 
-def publish(results: dict[str, Any], on_page: bool) -> None:
-    rows, versions = [], {}
+def publish(results: dict[str, Any], quick: bool) -> None:
+    rows, versions, on_page = [], {}, not quick
     for work in (work for work in RACES if work in results):
         first = results[work][RACES[work][0].name]
-        for index, contender in enumerate(RACES[work]):
+        for index, contender in enumerate(entrants(work, quick)):
             result = results[work][contender.name]
-            rows.append(["" if index else work, *row(contender, result, first)])
+            rows.append(["" if index else work, *row(contender, result, first, quick)])
             versions[contender.peer or OURS] = result.get("versions", {})
     header = ["Work", "Contender", "Steps/s", "First over this", "Target", "Updates per 1k steps"]
     report.publish("speed", [*header, "Start-up, s", "Cold, s", "Peak MB"], rows, on_page)
@@ -126,7 +133,7 @@ def publish(results: dict[str, Any], on_page: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help=f"{QUICK_TURNS} turns, not {TURNS}.")
+    parser.add_argument("--quick", action="store_true", help="Takes about five minutes.")
     parser.add_argument("--only", nargs="+", default=[""], help="Run work whose name has these.")
     args = parser.parse_args()
     wanted = [work for work in (*RACES, SECOND_RUN) if any(text in work for text in args.only)]
@@ -142,9 +149,10 @@ def main() -> None:
             result = second_run()
         else:
             launches = 1 if args.quick else LAUNCHES.get(work, 1)
-            result = pooled([race(RACES[work], turns) for _ in range(launches)])
+            contenders = entrants(work, args.quick)
+            result = pooled([race(contenders, turns, args.quick) for _ in range(launches)])
         report.update(name, {work: result})
-    publish(report.load(name), on_page=not args.quick)
+    publish(report.load(name), args.quick)
 
 
 if __name__ == "__main__":
