@@ -37,12 +37,13 @@ def publish(folder: Path) -> None:
     row = [
         run.config["seed"],
         f"{run.summary['env_steps']:,}",
+        f"{run.summary['wall_seconds'] / 60:.0f}",
         f"{run.episodes['return'][-16:].mean():+.1f}",
         ", ".join(f"{score:.0f}" for score in evaluation["returns"]),
         f"**{evaluation['mean_return']:+.1f}**",
     ]
-    header = ["Seed", "Steps", "Last 16 training games", "Evaluation games", "Evaluation mean"]
-    report.publish("pong", header, [row])
+    scores = ["Last 16 training games", "Evaluation games", "Evaluation mean"]
+    report.publish("pong", ["Seed", "Steps", "Minutes", *scores], [row])
 
 
 def main() -> None:
