@@ -52,7 +52,7 @@ CASES = [
         for algo in TEXTBOOK[:-1]
     ),
     *(Case("parallel", algo, "CartPole-v1", 450, THREADS) for algo in PARALLEL),
-    Case("parallel", "async_sarsa", "CartPole-v1", 450, THREADS, range(5, 10)),
+    Case("parallel", "async_sarsa", "CartPole-v1", 450, THREADS, range(10, 15)),
     Case("parallel", "ppo", "Pendulum-v1", -200, {"actors": 4, "steps": 300_000}),
     Case(
         "parallel", "ppo", "BipedalWalker-v3", 250, {"actors": 4, "steps": 2_000_000}, range(1, 2)

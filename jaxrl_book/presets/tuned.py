@@ -80,7 +80,10 @@ _PIXEL_A3C: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 1e-4, "rollout_lengt
 _PIXEL_ASYNC: Table = {
     "steps": 10_000_000,
     "learning_rate": 1e-4,
+    "gamma": 0.99,
     "exploration_steps": 1_000_000,
+    "epsilon_end": 0.2,
+    "epsilon_ladder": 2.0,
     "target_period": 10_000,
 }
 _ASYNC_VALUE: dict[str, Table] = {
@@ -159,8 +162,12 @@ TUNED: dict[str, dict[str, Table]] = {
             "num_envs": 128,
             "actors": 4,
             "final_rate_fraction": 0.0,
+            "gamma": 0.995,
             "exploration_steps": 150_000,
-            "target_period": 2_000,
+            # No ladder: its near-greedy environments stop showing what failure looks like.
+            "epsilon_end": 0.3,
+            "epsilon_ladder": None,
+            "target_period": 500,
         }
     },
     "async_nstep_q": _ASYNC_VALUE,
