@@ -77,6 +77,7 @@ _A2C: dict[str, Table] = {
 
 _PIXEL_PPO: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 2.5e-4, "clip": 0.1, "num_envs": 8}
 _PIXEL_A3C: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 1e-4, "rollout_length": 20}
+# Gamma and the epsilons repeat the class defaults, to undo `vector` for async_sarsa.
 _PIXEL_ASYNC: Table = {
     "steps": 10_000_000,
     "learning_rate": 1e-4,
