@@ -1,0 +1,68 @@
+"""Every agent still computes what release 0.1.0 did. Never regenerate these records."""
+
+import json
+
+import jax
+import numpy as np
+import pytest
+
+import jaxrl_book as jrl
+from jaxrl_book.agents import ALGORITHMS
+from tests.helpers import DISCRETE, KEY, ROOT, assert_close, noisy, random_batch, small
+
+RECORDS = ROOT / "tests/fixtures/recorded"
+SETTINGS = json.loads((RECORDS / "settings.json").read_text())
+BOX = jrl.Spec.vector(3, action_size=2)
+COMMON = {"normalize_obs": True, "horizon": 200, "optimizer_eps": 1e-3, "learning_rate": 1e-2}
+CASES = {
+    "reinforce": (BOX, {"normalize_rewards": True, "entropy_weight": 0.1, "entropy_steps": 90}),
+    "sarsa": (DISCRETE, {"exploration": "boltzmann", "exploration_steps": 90}),
+    "dqn": (DISCRETE, {"target_period": 2, "exploration_steps": 50, "huber_delta": 1.0}),
+    "double_dqn": (DISCRETE, {"target_update": "polyak", "dueling": True}),
+    "double_dqn_per": (DISCRETE, {"target_period": 10, "target_unit": "steps"}),
+    "a2c_nstep": (DISCRETE, {"n_step": 3, "shared_torso": True}),
+    "a2c_gae": (BOX, {"gaussian": "bounded", "normalize_advantages": True}),
+    "ppo": (DISCRETE, {}),
+    "a3c": (DISCRETE, {"lstm_size": 4}),
+    "async_q": (DISCRETE, {"target_period": 50, "exploration_steps": 50}),
+    "async_sarsa": (DISCRETE, {"target_period": 50, "epsilon_start_spread": 0.0}),
+    "async_nstep_q": (DISCRETE, {"target_update": "online"}),
+    "c51": (DISCRETE, {"target_period": 2, "double_q": True, "exploration_steps": 50}),
+    "r2d2": (DISCRETE, {"target_period": 2, "exploration_steps": 50}),
+}
+
+
+def computed(algo):
+    """Seeded weights, then three rounds of acting, updating and observing."""
+    spec, settings = CASES[algo]
+    agent = small(algo, **COMMON | settings)
+
+    @jax.jit
+    def one_round(state, batch):
+        trajectory = batch.trajectory
+        timestep = jax.tree.map(lambda x: x[0], trajectory.timestep)
+        acted = agent.act(state.policy, trajectory.carry, timestep, KEY)
+        state, info = agent.update(state, batch, KEY)
+        return agent.observe(state, trajectory), {"acted": acted, "info": info}
+
+    state = jax.device_get(jax.jit(lambda: agent.init(KEY, spec))())
+    results = {"start": state.params, "rounds": []}
+    state = state.replace(params=noisy(state.params, 1))
+    for seed in range(3):
+        state, seen = jax.device_get(one_round(state, random_batch(agent, spec, seed)))
+        results["rounds"].append(seen)
+    leaves = jax.tree.leaves_with_path(results | {"end": state})
+    return {jax.tree_util.keystr(path, simple=True, separator="-"): x for path, x in leaves}
+
+
+@pytest.mark.parametrize("algo", CASES)
+def test_seeded_actions_losses_and_updates(algo):
+    with np.load(RECORDS / f"{algo}.npz") as recorded:
+        assert_close(computed(algo), dict(recorded))
+
+
+@pytest.mark.parametrize("algo", SETTINGS)
+def test_every_field_keeps_its_default(algo):
+    agent = ALGORITHMS[algo]()
+    now = {name: getattr(agent, name) for name in SETTINGS[algo]}
+    assert json.loads(json.dumps(now)) == SETTINGS[algo]
