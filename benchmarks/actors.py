@@ -31,7 +31,7 @@ PONG_STEPS, MEMORY_ROWS = 8_000, 20
 
 def scaling(seconds: float) -> list[list[Any]]:
     """The environments and the work stay the same, however many actors share them."""
-    from jaxrl_book.runs.plan import make_plan
+    from jaxrl_book.runs.planning.plan import make_plan
 
     rows = []
     for algo, env, settings in WORKLOADS:
@@ -55,7 +55,7 @@ def scaling(seconds: float) -> list[list[Any]]:
 
 
 def memory(algo: str, flags: str) -> list[Any]:
-    from jaxrl_book.runs.tables import read_table
+    from jaxrl_book.runs.storage.tables import read_table
 
     with tempfile.TemporaryDirectory() as folder:
         words = f"--algo {algo} --env Pong --steps {PONG_STEPS} --eval-episodes 0 {flags}".split()

@@ -31,7 +31,7 @@ WORKS = {
 
 def measure(algo: str, env: str, preset: str, settings: dict[str, Any]) -> list[float]:
     """Milliseconds per round: each of the parts, and then the rest."""
-    from jaxrl_book.runs.plan import make_plan
+    from jaxrl_book.runs.planning.plan import make_plan
 
     plan = make_plan(algo, env, preset, [settings])
     process.choose_threads(plan)

@@ -65,9 +65,9 @@ CASES = [
 
 
 def measure(case: Case, folder: Path) -> dict[str, Any]:
-    from jaxrl_book.runs import curves
+    from jaxrl_book.analysis import curves
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.runs.sweeps import Sweep, run_sweep
+    from jaxrl_book.training.sweeps import Sweep, run_sweep
 
     head = {"algo": case.algo, "env": case.env, "preset": "default"}
     settings = head | {"eval_episodes": EVALUATION_EPISODES, "save_replay": False}
@@ -86,8 +86,8 @@ def measure(case: Case, folder: Path) -> dict[str, Any]:
 
 
 def publish(results: dict[str, Any]) -> None:
-    from jaxrl_book.runs import figures
-    from jaxrl_book.runs.curves import Curve
+    from jaxrl_book.analysis import figures
+    from jaxrl_book.analysis.curves import Curve
 
     for group in dict.fromkeys(case.group for case in CASES):
         rows, drawn = [], []

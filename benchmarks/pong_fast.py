@@ -27,8 +27,8 @@ OTHER_GAMES_STEPS = 120_000
 
 def train(game: str, seed: str) -> dict[str, Any]:
     from jaxrl_book.envs.sources import cores
-    from jaxrl_book.runs.folder import RunFolder
-    from jaxrl_book.runs.tables import read_table
+    from jaxrl_book.runs.storage.folder import RunFolder
+    from jaxrl_book.runs.storage.tables import read_table
 
     with tempfile.TemporaryDirectory() as path:
         flags = f"--algo c51 --preset fast --env {game} --seed {seed} --no-save-replay".split()

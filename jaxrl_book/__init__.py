@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxrl_book import agents
+    from jaxrl_book.analysis.run import Run
     from jaxrl_book.api import env_spec, fit, load, make_agent, resume, train_compiled
     from jaxrl_book.core.returns import Segment
     from jaxrl_book.core.spec import Spec
@@ -15,8 +16,7 @@ if TYPE_CHECKING:
     from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
     from jaxrl_book.core.values import Transition
     from jaxrl_book.errors import InputError, TrainingError
-    from jaxrl_book.networks.lowering import compiler_options
-    from jaxrl_book.runs.run import Run
+    from jaxrl_book.xla.lowering import compiler_options
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,7 +47,7 @@ _HOMES = (
     "core.stream",
     "core.returns",
     "core.values",
-    "networks.lowering",
+    "xla.lowering",
     "api",
 )
 

@@ -9,18 +9,18 @@ from typing import Any
 import jax
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.core.keys import generator
+from jaxrl_book.analysis.run import Run
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners import pure
 from jaxrl_book.runners.choose import Layout
-from jaxrl_book.runs import launch
 from jaxrl_book.runs.display import Display
-from jaxrl_book.runs.folder import RunFolder
-from jaxrl_book.runs.options import RunOptions
-from jaxrl_book.runs.plan import make_plan, resolve_env
-from jaxrl_book.runs.recorder import Callback
-from jaxrl_book.runs.run import Run
+from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.planning.plan import make_plan, resolve_env
+from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.training import launch
+from jaxrl_book.training.recorder import Callback
+from jaxrl_book.xla.keys import generator
 
 
 def fit(

@@ -11,12 +11,12 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, DQN, PPO
+from jaxrl_book.analysis import curves, statistics
 from jaxrl_book.cli import train
 from jaxrl_book.cli.request import read_request
 from jaxrl_book.runners import grouped
-from jaxrl_book.runs import curves, statistics
-from jaxrl_book.runs.plan import make_plan
-from jaxrl_book.runs.recorder import Recorder
+from jaxrl_book.runs.planning.plan import make_plan
+from jaxrl_book.training.recorder import Recorder
 from tests.helpers import assert_close, same, small
 
 CARTPOLE = "--algo dqn --env CartPole-v1"

@@ -12,7 +12,7 @@ import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.agents.policy_based import PolicyAgent
 from jaxrl_book.core.values import unrescale
-from jaxrl_book.runs.plan import make_plan
+from jaxrl_book.runs.planning.plan import make_plan
 from jaxrl_book.settings import fields_of
 from tests import tiny_envs
 

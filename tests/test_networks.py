@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from jaxrl_book.core.spec import Discrete, Observation, Spec
-from jaxrl_book.networks import lowering, recurrent
+from jaxrl_book.networks import recurrent
+from jaxrl_book.xla import lowering
 from tests.helpers import KEY, assert_close, random_state, small
 
 

@@ -78,7 +78,7 @@ from pathlib import Path
 from jaxrl_book.cli import process
 process.prepare()
 import jax, psutil
-from jaxrl_book.runs.plan import make_plan
+from jaxrl_book.runs.planning.plan import make_plan
 def pool():
     names = {t.id: Path(f"/proc/self/task/{t.id}/comm") for t in psutil.Process().threads()}
     return {thread for thread, name in names.items() if "XLAEigen" in name.read_text()}

@@ -15,7 +15,7 @@ from jaxrl_book.core.spec import Discrete, Observation, Spec
 from jaxrl_book.replay import sum_tree
 from jaxrl_book.replay.buffer import Replay, Slots
 from jaxrl_book.runners.base import zero_totals
-from jaxrl_book.runs.plan import make_plan
+from jaxrl_book.runs.planning.plan import make_plan
 from tests.helpers import KEY, assert_close, same, small
 
 STREAMS, ROWS = 2, 12

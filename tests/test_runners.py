@@ -17,7 +17,7 @@ from jaxrl_book.runners.choose import has_workers
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.rounds import Rounds
-from jaxrl_book.runs.plan import make_plan
+from jaxrl_book.runs.planning.plan import make_plan
 from tests import tiny_envs
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, same, small
 

@@ -11,8 +11,8 @@ import optax
 import pytest
 
 import jaxrl_book as jrl
-from jaxrl_book.runs import large_arrays
-from jaxrl_book.runs.folder import locked
+from jaxrl_book.runs.storage import large_arrays
+from jaxrl_book.runs.storage.folder import locked
 from tests import tiny_envs
 from tests.helpers import ROOT, finish, rows_in, same, small, spawn, wait_until
 
@@ -233,7 +233,7 @@ def test_replay_is_saved_and_restored_without_a_second_copy(tmp_path):
         """
 import pathlib, resource, sys
 import jax, jax.numpy as jnp
-from jaxrl_book.runs import large_arrays
+from jaxrl_book.runs.storage import large_arrays
 
 def peak():
     return resource.getrusage(0).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

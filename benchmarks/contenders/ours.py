@@ -36,7 +36,7 @@ SETTINGS = {
 def turns(
     algo: str, env: str, steps: int, seeds: int = 1, preset: str = "default", **settings: Any
 ) -> Turn:
-    from jaxrl_book.runs.plan import make_plan
+    from jaxrl_book.runs.planning.plan import make_plan
 
     plan = make_plan(algo, env, preset, [settings])
     if seeds == 1:

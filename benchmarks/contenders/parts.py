@@ -16,7 +16,7 @@ LAYERS = [(400, 256, 32), (81, 512, 64), (49, 576, 64), (1, 3136, 512), (1, 512,
 def _c51(**settings: Any) -> tuple[Any, Any, Any]:
     import jax
 
-    from jaxrl_book.runs.plan import make_plan
+    from jaxrl_book.runs.planning.plan import make_plan
 
     plan = make_plan("c51", "Pong", "reference", [settings])
     learner = plan.layout.learner(plan.agent)

@@ -21,9 +21,9 @@ from jaxrl_book.core.state import Info, Policy, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
 from jaxrl_book.networks.layers import Style
-from jaxrl_book.networks.lowering import all_at_once
 from jaxrl_book.networks.torsos import CustomTorso, Torso, check_architecture
 from jaxrl_book.settings import Settings, register_floats_as_leaves, setting
+from jaxrl_book.xla.lowering import all_at_once
 
 Carry = dict[str, Any]
 Acted = tuple[jax.Array, Carry, dict[str, jax.Array]]

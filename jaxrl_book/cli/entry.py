@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from jaxrl_book.cli import process
 from jaxrl_book.errors import InputError, TrainingError
-from jaxrl_book.runs.signals import Interrupted
+from jaxrl_book.training.signals import Interrupted
 
 
 def exit_status(name: str, argv: Sequence[str]) -> int:

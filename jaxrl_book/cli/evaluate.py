@@ -18,8 +18,8 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     args = parser.parse(argv)
 
+    from jaxrl_book.analysis.video import check_path
     from jaxrl_book.api import load
-    from jaxrl_book.runs.video import check_path
 
     if "video" in args:
         check_path(args["video"])

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.settings import fields_of
-from jaxrl_book.values import alternatives, to_text
+from jaxrl_book.settings.parsing import alternatives, to_text
 
 
 class Parser(argparse.ArgumentParser):

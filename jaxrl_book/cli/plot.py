@@ -16,7 +16,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--window", metavar="N", type=int, default=20, help=window_help)
     args = parser.parse(argv)
 
-    from jaxrl_book.runs import curves, figures
+    from jaxrl_book.analysis import curves, figures
     from jaxrl_book.runs.display import Display
 
     figures.check_path(args["out"])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jaxrl_book.runs.plan import Plan
+    from jaxrl_book.runs.planning.plan import Plan
 
 # glibc's variable for each setting, its number for `mallopt`, and our value.
 ALLOCATOR = {

@@ -8,9 +8,9 @@ from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, Agent
 from jaxrl_book.cli.flags import Parser, add_fields, parse_env_kwargs
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs import config
-from jaxrl_book.runs.algorithms import agent_class, algo_name, preset_lookup, split
-from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.planning.algorithms import agent_class, algo_name, preset_lookup, split
+from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.storage import config
 from jaxrl_book.settings import fields_of
 
 _HEAD = ("algo", "env", "preset")

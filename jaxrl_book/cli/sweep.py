@@ -9,12 +9,12 @@ from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.planning.options import RunOptions
 from jaxrl_book.settings import fields_of
-from jaxrl_book.values import alternatives, convert
+from jaxrl_book.settings.parsing import alternatives, convert
 
 if TYPE_CHECKING:
-    from jaxrl_book.runs.sweeps import Result
+    from jaxrl_book.training.sweeps import Result
 
 _DEFAULT_SEEDS = 5
 _DESCRIPTION = """Train every seed at every point of a grid. Give a flag several values with
@@ -34,7 +34,7 @@ def _parser() -> Parser:
 def main(argv: list[str]) -> None:
     request = read_request(argv, _parser, several=True)
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.runs.sweeps import Sweep, run_sweep
+    from jaxrl_book.training.sweeps import Sweep, run_sweep
 
     if "resume" in request.command:
         if len(request.command) > 1 or request.layers[1]:

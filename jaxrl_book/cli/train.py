@@ -12,7 +12,7 @@ from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.planning.options import RunOptions
 
 _CLUSTER = ("coordinator", "num_processes", "process_id")
 
@@ -42,9 +42,9 @@ def main(argv: list[str]) -> None:
 
 def _start(request: Request) -> None:
     # Late, so that --help does not wait for the runners.
-    from jaxrl_book.runs import launch
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.runs.plan import make_plan
+    from jaxrl_book.runs.planning.plan import make_plan
+    from jaxrl_book.training import launch
 
     request.require("algo", "env")
     command, display = request.command, Display()
@@ -58,9 +58,9 @@ def _start(request: Request) -> None:
 
 
 def _resume(request: Request) -> None:
-    from jaxrl_book.runs import launch
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.runs.folder import RunFolder
+    from jaxrl_book.runs.storage.folder import RunFolder
+    from jaxrl_book.training import launch
 
     command, flags = request.command, request.layers[1]
     for name in ("algo", "env", "preset", "config", "out"):

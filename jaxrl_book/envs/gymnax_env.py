@@ -12,12 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxrl_book.core.keys import generator
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.lazy_imports import import_gymnax
 from jaxrl_book.envs.spaces import Codec, describe
 from jaxrl_book.errors import InputError, unknown
+from jaxrl_book.xla.keys import generator
 
 
 def make_gymnax(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.networks.lowering import add_bias, convolve, dense_product
+from jaxrl_book.xla.lowering import add_bias, convolve, dense_product
 
 _ACTIVATIONS = {"relu": nn.relu, "relu6": nn.relu6, "selu": nn.selu, "tanh": nn.tanh}
 _Dense = functools.partial(nn.Dense, dot_general=dense_product)

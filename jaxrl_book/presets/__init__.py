@@ -5,7 +5,7 @@ from typing import Any
 from jaxrl_book.core.spec import Continuous, Spec
 from jaxrl_book.presets.named import NAMED
 from jaxrl_book.presets.tuned import TUNED
-from jaxrl_book.values import canonical
+from jaxrl_book.settings.parsing import canonical
 
 
 def family(spec: Spec) -> str:

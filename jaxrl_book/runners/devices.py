@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_book.core.keys import generator
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.errors import InputError
-from jaxrl_book.networks.lowering import compiler_options
+from jaxrl_book.xla.keys import generator
+from jaxrl_book.xla.lowering import compiler_options
 
 _HEARTBEAT_SECONDS = 20
 

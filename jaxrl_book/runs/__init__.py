@@ -1,1 +1,1 @@
-"""Runs: their settings, their folders, and the session that fills one."""
+"""What a run is before and after it trains: its plan, and its folder."""

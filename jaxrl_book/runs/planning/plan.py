@@ -15,10 +15,10 @@ from jaxrl_book.envs import names
 from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.choose import Layout, has_workers
-from jaxrl_book.runs import config
-from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
-from jaxrl_book.runs.options import RunOptions
-from jaxrl_book.values import canonical
+from jaxrl_book.runs.planning.algorithms import Layer, agent_class, algo_name, preset_lookup, split
+from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.storage import config
+from jaxrl_book.settings.parsing import canonical
 
 Notify = Callable[[str], None]
 

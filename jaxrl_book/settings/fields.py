@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxrl_book.errors import InputError, unknown
-from jaxrl_book.values import alternatives, convert, to_text
+from jaxrl_book.settings.parsing import alternatives, convert, to_text
 
 INT32_MAX = 2**31 - 1
 

@@ -9,14 +9,14 @@ import jax
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.algorithms import split
 from jaxrl_book.runs.display import Display
-from jaxrl_book.runs.folder import RunFolder, locked
-from jaxrl_book.runs.options import RESUMABLE
-from jaxrl_book.runs.plan import Plan
-from jaxrl_book.runs.recorder import Callback
-from jaxrl_book.runs.run import saved_settings, saved_source
-from jaxrl_book.runs.session import Session, latest_checkpoint
+from jaxrl_book.runs.planning.algorithms import split
+from jaxrl_book.runs.planning.options import RESUMABLE
+from jaxrl_book.runs.planning.plan import Plan
+from jaxrl_book.runs.saved import saved_settings, saved_source
+from jaxrl_book.runs.storage.folder import RunFolder, locked
+from jaxrl_book.training.recorder import Callback
+from jaxrl_book.training.session import Session, latest_checkpoint
 
 
 def own_folder(path: str | Path) -> RunFolder:

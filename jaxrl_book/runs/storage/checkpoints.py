@@ -20,8 +20,8 @@ import numpy as np
 
 from jaxrl_book.errors import InputError, TrainingError
 from jaxrl_book.runners.base import Snapshot
-from jaxrl_book.runs import large_arrays
-from jaxrl_book.runs.files import FORMAT_VERSION, check_version, sync, write_json
+from jaxrl_book.runs.storage import large_arrays
+from jaxrl_book.runs.storage.files import FORMAT_VERSION, check_version, sync, write_json
 
 KEEP = 2
 

@@ -11,9 +11,9 @@ import filelock
 
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs import config
-from jaxrl_book.runs.checkpoints import Checkpoints
-from jaxrl_book.runs.files import check_version, write_atomically, write_json
+from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.storage.checkpoints import Checkpoints
+from jaxrl_book.runs.storage.files import check_version, write_atomically, write_json
 
 _OURS = ("config.toml", "metrics.csv", "episodes.csv", "summary.json", "checkpoints", "sweep.json")
 

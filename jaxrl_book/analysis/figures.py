@@ -8,9 +8,9 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from jaxrl_book.analysis.curves import Curve
+from jaxrl_book.analysis.statistics import CONFIDENCE
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.curves import Curve
-from jaxrl_book.runs.statistics import CONFIDENCE
 
 FORMATS = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

@@ -12,22 +12,23 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxrl_book.analysis import statistics
 from jaxrl_book.envs.names import EnvOptions
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.choose import free_bytes
-from jaxrl_book.runs import config, statistics
-from jaxrl_book.runs.algorithms import agent_class, split
-from jaxrl_book.runs.checkpoints import Checkpoint
 from jaxrl_book.runs.display import Display
-from jaxrl_book.runs.files import FORMAT_VERSION, check_version, write_json
-from jaxrl_book.runs.folder import RunFolder, locked
-from jaxrl_book.runs.options import RunOptions
-from jaxrl_book.runs.plan import Plan, make_plan
-from jaxrl_book.runs.run import saved_settings
-from jaxrl_book.runs.session import Session, latest_checkpoint
-from jaxrl_book.runs.tables import Table
-from jaxrl_book.values import to_text
+from jaxrl_book.runs.planning.algorithms import agent_class, split
+from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.planning.plan import Plan, make_plan
+from jaxrl_book.runs.saved import saved_settings
+from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.storage.checkpoints import Checkpoint
+from jaxrl_book.runs.storage.files import FORMAT_VERSION, check_version, write_json
+from jaxrl_book.runs.storage.folder import RunFolder, locked
+from jaxrl_book.runs.storage.tables import Table
+from jaxrl_book.settings.parsing import to_text
+from jaxrl_book.training.session import Session, latest_checkpoint
 
 _HEAD = ("algo", "env", "preset")
 _MOST_TOGETHER = 128

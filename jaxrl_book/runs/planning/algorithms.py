@@ -6,10 +6,10 @@ from typing import Any
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, Agent
 from jaxrl_book.errors import InputError, unknown
-from jaxrl_book.runs import config
-from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.storage import config
 from jaxrl_book.settings import fields_of
-from jaxrl_book.values import canonical
+from jaxrl_book.settings.parsing import canonical
 
 Layer = Mapping[str, Any]
 

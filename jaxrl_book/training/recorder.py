@@ -12,11 +12,11 @@ import jax
 import numpy as np
 
 from jaxrl_book.runners.base import Report, Snapshot
-from jaxrl_book.runs.checkpoints import Checkpoint
-from jaxrl_book.runs.files import FORMAT_VERSION
-from jaxrl_book.runs.folder import RunFolder
-from jaxrl_book.runs.plan import Plan
-from jaxrl_book.runs.tables import Table, read_table
+from jaxrl_book.runs.planning.plan import Plan
+from jaxrl_book.runs.storage.checkpoints import Checkpoint
+from jaxrl_book.runs.storage.files import FORMAT_VERSION
+from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.runs.storage.tables import Table, read_table
 
 Callback = Callable[[dict[str, float]], None]
 RECENT_EPISODES = 100

@@ -9,7 +9,7 @@ import numpy as np
 import tomli_w
 
 from jaxrl_book.errors import InputError
-from jaxrl_book.values import canonical
+from jaxrl_book.settings.parsing import canonical
 
 # Stands for a Python object. Saving it would take a pickle, which loading must never run.
 CUSTOM = "<given in Python>"

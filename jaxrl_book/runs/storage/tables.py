@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_book.runs.files import sync
+from jaxrl_book.runs.storage.files import sync
 
 
 class Table:

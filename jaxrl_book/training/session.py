@@ -15,12 +15,12 @@ from jaxrl_book.errors import InputError, TrainingError
 from jaxrl_book.runners.base import Runner
 from jaxrl_book.runners.devices import gather
 from jaxrl_book.runners.evaluation import evaluate
-from jaxrl_book.runs.checkpoints import KEEP, Checkpoint, fill_memory
 from jaxrl_book.runs.display import Display
-from jaxrl_book.runs.folder import RunFolder
-from jaxrl_book.runs.plan import Plan
-from jaxrl_book.runs.recorder import Callback, Recorder
-from jaxrl_book.runs.signals import Interrupted, StopRequest
+from jaxrl_book.runs.planning.plan import Plan
+from jaxrl_book.runs.storage.checkpoints import KEEP, Checkpoint, fill_memory
+from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.training.recorder import Callback, Recorder
+from jaxrl_book.training.signals import Interrupted, StopRequest
 
 _CHUNK_SECONDS = 0.5
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxrl_book.analysis import statistics
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs import statistics
-from jaxrl_book.runs.folder import RunFolder
-from jaxrl_book.runs.options import RESUMABLE
-from jaxrl_book.runs.plan import Notify
-from jaxrl_book.runs.tables import read_table
-from jaxrl_book.values import to_text
+from jaxrl_book.runs.planning.options import RESUMABLE
+from jaxrl_book.runs.planning.plan import Notify
+from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.runs.storage.tables import read_table
+from jaxrl_book.settings.parsing import to_text
 
 _POINTS = 200
 # Runs that differ only in these are repeats of one experiment.

@@ -1,0 +1,1 @@
+"""From names and layers of settings to a checked plan."""
