@@ -55,7 +55,10 @@ def measure(algo: str, env: str, preset: str, settings: dict[str, Any]) -> list[
         (collector,) = runner._collectors
         collector.env.step = timed(PARTS[0], collector.env.step, id)
         collector._act = timed(PARTS[1], collector._act, lambda out: out[0].block_until_ready())
-        runner._learn = timed(PARTS[2], runner._learn, lambda out: out[2].count.block_until_ready())
+        learning = runner._learning
+        learning._learn = timed(
+            PARTS[2], learning._learn, lambda out: out[2].count.block_until_ready()
+        )
         began = time.monotonic()
         runner.advance(10**9, began + SECONDS)
         rest = time.monotonic() - began - sum(spent.values())

@@ -16,19 +16,18 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import report
+from benchmarks import pong, report
 from benchmarks.race import Contender, race, speeds
 
-GOAL, GAMES, PEER_STEPS, PEER_TURNS = 18, 16, 400_000, 8
+PEER_STEPS, PEER_TURNS = 400_000, 8
 PEER = Contender("PyTorch", "torch_loop pong float32")
 RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Qbert 0"]
 OTHER_GAMES_STEPS = 120_000
 
 
 def train(game: str, seed: str) -> dict[str, Any]:
-    from jaxrl_book.envs.sources import cores
+    from jaxrl_book.cores import cores
     from jaxrl_book.runs.storage.folder import RunFolder
-    from jaxrl_book.runs.storage.tables import read_table
 
     with tempfile.TemporaryDirectory() as path:
         flags = f"--algo c51 --preset fast --env {game} --seed {seed} --no-save-replay".split()
@@ -37,10 +36,9 @@ def train(game: str, seed: str) -> dict[str, Any]:
             [sys.executable, "-m", "jaxrl_book.train", *flags, "--out", path], check=True
         )
         folder = RunFolder(Path(path))
-        episodes, metrics = read_table(folder.episodes), read_table(folder.metrics)
+        episodes, metrics = folder.read_episodes(), folder.read_metrics()
         summary = folder.read_summary()
-    means = np.convolve(episodes["return"], np.ones(GAMES), "valid") / GAMES
-    steps = episodes["env_steps"][GAMES - 1 :]
+    means = pong.running_means(episodes)
     result = {
         "cores": cores(),
         "steps": summary["env_steps"],
@@ -48,10 +46,9 @@ def train(game: str, seed: str) -> dict[str, Any]:
         "last_games": round(means[-1], 1),
         "evaluation": summary["evaluation"]["returns"],
     }
-    if game == "Pong" and (means >= GOAL).any():
-        at = steps[(means >= GOAL).argmax()]
+    if game == "Pong" and (at := pong.steps_to_goal(episodes)):
         seconds = np.interp(at, metrics["env_steps"], metrics["wall_seconds"])
-        result |= {"steps_to_goal": int(at), "seconds_to_goal": round(seconds)}
+        result |= {"steps_to_goal": at, "seconds_to_goal": round(seconds)}
     return result
 
 

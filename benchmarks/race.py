@@ -17,12 +17,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from benchmarks import peers, report
-from jaxrl_book.cli.process import ALLOCATOR
+from jaxrl_book.cli.process import allocator_settings
 
 ENVIRONMENT = {
     "JAX_ENABLE_COMPILATION_CACHE": "false",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # contenders share a GPU
-    **{name: str(value) for name, (_, value) in ALLOCATOR.items()},
+    **{name: str(value) for name, (_, value) in allocator_settings().items()},
 }
 _SETTLE_SECONDS = 0.2  # lets the last contender's threads stop spinning
 

@@ -109,4 +109,11 @@ def train_compiled(
     layout.check(agent)
     raw_key = jax.random.bits(key, (2,), "uint32")
     with generator(quick=jax.device_count() == 1):  # the caller may be spreading this over devices
-        return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points)
+        return pure.train(
+            layout.rounds(agent),
+            agent,
+            raw_key,
+            options.steps,
+            points,
+            layout.outline(agent).metric_names,
+        )

@@ -2,6 +2,7 @@ import gc
 import importlib.metadata
 import os
 import shutil
+import sys
 import tempfile
 
 import pytest
@@ -27,7 +28,26 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--accelerator", action="store_true", help="Run the marked tests on it.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--accelerator"):
+        import jax
+
+        if jax.default_backend() == "cpu":
+            raise pytest.UsageError("--accelerator was given, but JAX sees only the CPU")
+        items[:] = [item for item in items if item.get_closest_marker("accelerator")]
+
+
 def pytest_configure(config):
+    assert "jax" not in sys.modules, "JAX reads these variables as it is imported"
+    if config.getoption("--accelerator"):
+        del os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"]
+        os.environ["XLA_FLAGS"] = "--xla_gpu_deterministic_ops=true"
+    else:
+        os.environ["JAX_PLATFORMS"] = "cpu"
     if "PYTEST_XDIST_WORKER" not in os.environ:
         cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="xla-cache-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))

@@ -111,7 +111,8 @@ def test_two_processes_equal_one_device_on_the_same_batch(tmp_path):
     script.write_text(
         """
 import functools, sys, jax
-from jaxrl_book.runners.devices import Devices, join_cluster
+from jaxrl_book.runners.cluster import join_cluster
+from jaxrl_book.runners.devices import Devices
 index = int(sys.argv[-1])
 join_cluster(sys.argv[2], 2, index)
 from tests.helpers import DISCRETE, assert_close, random_state

@@ -147,14 +147,14 @@ def test_the_sum_tree_never_yields_an_empty_leaf():
 def test_a_million_frames_fit_and_are_never_copied(algo):
     plan = make_plan(algo, "Pong", layers=[{"replay_capacity": 1_000_000, "batch_size": 4}])
     agent, learner = plan.agent, plan.layout.learner(plan.agent)
-    size = plan.layout.replay_bytes(agent)
+    size = plan.layout.footprint(agent).replay
     assert 84 * 84 * 1e6 < size <= 7.5e9
 
     def inputs():
         state = learner.init(agent, KEY)
         trajectory = learner.blank_trajectory(agent, state.train, learner.round_length(agent))
-        totals = zero_totals(learner.metric_names(agent, state.train))
-        return state, learner.empty_memory(agent, state.train), totals, trajectory
+        totals = zero_totals(plan.layout.outline(agent).metric_names)
+        return state, learner.nothing_kept(agent, state.train), totals, trajectory
 
     learn = jax.jit(functools.partial(learner.learn, agent), donate_argnums=(0, 1, 2))
     memory = learn.lower(*jax.eval_shape(inputs)).compile().memory_analysis()
@@ -170,7 +170,7 @@ def test_an_n_step_update_does_not_gather_the_frames_in_between():
 
     def inputs():
         train = agent.init(KEY, learner.spec)
-        return train, learner.empty_memory(agent, train)
+        return train, learner.nothing_kept(agent, train)
 
     def loss(train, memory):
         return agent.loss(train.params, train, replay.sample(memory, KEY, 8)[0], KEY)[0]

@@ -80,7 +80,7 @@ def test_replayed_q_equals_acting_q():
     with contextlib.closing(plan.layout.runner([agent], [0], threading.Event())) as runner:
         runner.advance(25, np.inf)
         state, _, memory = runner.snapshot(0)
-        replay = rounds.learner._replay(agent, agent.experience)
+        replay = rounds.learner.replay(agent)
         drawn = jax.jit(lambda m: replay.sample(m, KEY, 16)[0].trajectory)(memory)
     q = jax.jit(agent.replay)(state.train.params, state.train, drawn)
     assert drawn.timestep.first[2:].any() and not drawn.timestep.first[0].all()
@@ -145,7 +145,7 @@ def test_update_works_inside_your_own_shard_map(algo):
 def test_replicas_stay_identical(algo, options):
     with running(small(algo, train_every=4, **REPLAY), devices=2, **options) as runner:
         (report,) = runner.advance(40, np.inf)
-        state = runner._run.learner if not options else runner._state
+        state = runner._run.learner if not options else runner._learning.state
         assert report.updates > 20
         assert all(np.array_equal(*np.asarray(x)) for x in jax.tree.leaves(state))
 
@@ -173,11 +173,11 @@ def test_free_actors_keep_the_ratio_and_the_bound_on_lag():
 
 def test_one_stale_worker_equals_the_synchronous_agent():
     plan = make_plan(small("a3c"), "CartPole-v1", layers=[{"actors": 1, "num_envs": 2}])
-    stale = plan.layout.rounds(plan.agent)
+    stale, metrics = plan.layout.rounds(plan.agent), plan.layout.outline(plan.agent).metric_names
 
     def final_state(rounds):
         run = rounds.init(plan.agent, KEY)
-        totals = zero_totals(rounds.metric_names(plan.agent, run.learner))
+        totals = zero_totals(metrics[: None if rounds is stale else -1])
         run = jax.lax.fori_loop(0, 9, lambda _, r: rounds.round(plan.agent, r, totals)[0], run)
         return run.learner.train
 
@@ -210,7 +210,7 @@ def test_an_exception_in_an_actor_ends_the_run_with_its_cause(algo, tmp_path):
 def test_the_compiled_loop_compiles_once_and_moves_no_data_between_reports():
     with running(small("double_dqn_per", **REPLAY)) as runner:
         runner.advance(1, np.inf)
-        stale_ring = runner.snapshot(0).memory.ring.rows["action"]
+        stale_ring = runner.snapshot(0).kept.ring.rows["action"]
         agent, count = jax.device_put((runner._agents, np.int32(7)))
         compiled = runner._compiled_chunk._cache_size()
         runner.advance(5, np.inf)
@@ -223,17 +223,16 @@ def test_the_compiled_loop_compiles_once_and_moves_no_data_between_reports():
 def test_the_host_loop_compiles_once_donates_and_uploads_only_new_experience():
     with running(small("c51", **REPLAY), backend="gymnasium") as runner:
         runner.advance(1, np.inf)
-        collector, learn = runner._collectors[0], runner._learn
-        act, before = collector._act, (runner._state.train.params, runner._memory.ring.rows)
+        collector, learning = runner._collectors[0], runner._learning
+        act, learn = collector._act, learning._learn
+        before = learning.state.train.params, learning.kept.ring.rows
         for rounds in (5, 9):
             runner.advance(rounds, np.inf)
         assert learn._cache_size() == act._cache_size() == 1
         assert all(x.is_deleted() for x in jax.tree.leaves(before))
 
-        collector._act = lambda policy, carry, new, key: act(
-            policy, carry, jax.device_put(new), key
-        )
-        runner._learn = lambda *inputs: learn(*inputs[:-1], jax.device_put(inputs[-1]))
+        collector._act = lambda *inputs: act(*inputs[:-2], jax.device_put(inputs[-2]), inputs[-1])
+        learning._learn = lambda *inputs: learn(*inputs[:-1], jax.device_put(inputs[-1]))
         with jax.transfer_guard_host_to_device("disallow"):
             runner._round()
 

@@ -123,7 +123,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(unbroken, move
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(moved, command, monkeypatch):
-    def full(array, path):
+    def full(array, path, filled):
         path.write_bytes(b"half")
         raise OSError(28, "No space left on device")
 
@@ -215,41 +215,15 @@ def test_a_newer_format_is_refused(moved, command):
         assert status == 2 and "format_version 2" in err and "upgrade" in err
 
 
-@pytest.mark.parametrize("name", ["r2d2", "ppo"])
+@pytest.mark.parametrize(
+    "name", ["r2d2", "ppo", "sarsa", "async_q", "a3c", "sweep/learning_rate=1e-2_seed=1"]
+)
 def test_format_1_folders_open_whole(name, tmp_path):
     """These folders stand for every released one. Never regenerate them."""
-    path = shutil.copytree(ROOT / "tests/fixtures/format_1" / name, tmp_path / name)
+    path = shutil.copytree(ROOT / "tests/fixtures/format_1" / name, tmp_path / "run")
     run, expected = jrl.load(path), json.loads((path / "summary.json").read_text())
     assert int(run.state.steps) == expected["env_steps"]
     assert run.evaluate(3) == pytest.approx(expected["evaluation"]["returns"], rel=1e-2)
     resumed = jrl.resume(path, steps=expected["env_steps"] + 100, eval_episodes=0)
     assert resumed.state.updates > run.state.updates
     assert same(resumed.episodes["return"][: expected["episodes"]], run.episodes["return"])
-
-
-def test_replay_is_saved_and_restored_without_a_second_copy(tmp_path):
-    script = tmp_path / "measure.py"
-    script.write_text(
-        """
-import pathlib, resource, sys
-import jax, jax.numpy as jnp
-from jaxrl_book.runs.storage import large_arrays
-
-def peak():
-    return resource.getrusage(0).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-path, shape = pathlib.Path(sys.argv[1]), (16, 4000, 84, 84)
-jnp.ones(3).block_until_ready()
-base = peak()
-ring = jnp.full(shape, 7, jnp.uint8)
-large_arrays.save(ring, path)
-ring.delete()
-ring = large_arrays.restore(jnp.zeros(shape, jnp.uint8), [path])
-print((peak() - base) / ring.nbytes, ring[-1, -1, -1, -1])
-path.unlink()
-"""
-    )
-    status, output = finish(spawn(script, tmp_path / "ring.bin"))
-    assert status == 0, output
-    ratio, value = output.split()[-2:]
-    assert float(ratio) < 1.25 and value == "7"

@@ -4,6 +4,7 @@ A peer's module runs in the peer's own venv, so nothing here may import `jaxrl_b
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 # Does a fixed amount of work, and returns the steps and optimiser updates that it made.
 Turn = Callable[[], tuple[int, int]]
@@ -12,6 +13,19 @@ PPO_ENVS, PPO_ROLLOUT, PPO_EPOCHS, PPO_MINIBATCHES = 4, 128, 4, 4
 DQN_BATCH, DQN_EVERY, DQN_REPLAY, DQN_WARMUP, DQN_TARGET_STEPS = 128, 10, 10_000, 200, 500
 GYMNASIUM_STEPS = 2_560
 PONG_ENVS, PONG_ROUNDS, PONG_WARMUP_ROUNDS = 16, 40, 70
+
+
+class CardPreset(NamedTuple):
+    """The work in one of C51's Atari presets. A step is one of all the environments."""
+
+    envs: int
+    batch: int
+    updates_per_step: int
+    target_period: int
+
+
+CARD_PRESETS = {"default": CardPreset(16, 32, 2, 125), "gpu": CardPreset(64, 128, 2, 64)}
+CARD_REPLAY = 100_000  # both contenders share the card
 
 
 def gymnax_steps(algo: str, seeds: int) -> int:

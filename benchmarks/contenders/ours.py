@@ -61,6 +61,11 @@ def pong(preset: str = "reference") -> Turn:
     return turn
 
 
+def pong_on_card(preset: str, steps: int) -> Turn:
+    settings = {"replay_capacity": work.CARD_REPLAY, "warmup_steps": 0, "replay_on": "device"}
+    return turns("c51", "Pong", steps, preset=preset, **settings)
+
+
 def gymnax(algo: str, seeds: int) -> Turn:
     settings = {"num_envs": work.DQN_EVERY} | SETTINGS[algo]
     return turns(algo, "CartPole-v1", work.gymnax_steps(algo, seeds), seeds, **settings)

@@ -81,11 +81,10 @@ def replay(kind: str, capacity: int) -> Turn:
     """A step adds one Atari frame per stream to a full replay, samples, and sets priorities."""
     import jax
 
-    from jaxrl_book.replay.buffer import Replay
     from jaxrl_book.runners.devices import compile_here
 
     agent, learner, train = _c51(replay_capacity=capacity, prioritized=kind == "prioritized")
-    buffer = Replay.sized(agent.experience, learner.spec, learner.streams, 1)
+    buffer = learner.replay(agent)
     trajectory = learner.blank_trajectory(agent, train, 1)
 
     def add_and_sample(memory: Any, trajectory: Any, key: jax.Array) -> Any:

@@ -7,16 +7,18 @@ import platform
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jaxrl_book.cores import cores
+
 if TYPE_CHECKING:
     from jaxrl_book.runs.planning.plan import Plan
 
 # glibc's variable for each setting, its number for `mallopt`, and our value.
-ALLOCATOR = {
+_ALLOCATOR = {
     "MALLOC_MMAP_MAX_": (-4, 0),
     "MALLOC_TRIM_THRESHOLD_": (-1, 2**30),
     "MALLOC_TOP_PAD_": (-2, 2**26),
-    "MALLOC_ARENA_MAX": (-8, 1),
 }
+_FEW_CORES = 4
 _THREADS = "PJRT_NPROC"  # read whenever XLA's CPU backend starts
 _may_restart_backend = False
 
@@ -39,11 +41,16 @@ def prepare() -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
+def allocator_settings() -> dict[str, tuple[int, int]]:
+    """One arena keeps XLA's threads in the heap that is never trimmed. Many would queue for it."""
+    return _ALLOCATOR | ({"MALLOC_ARENA_MAX": (-8, 1)} if cores() <= _FEW_CORES else {})
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from returning XLA's scratch buffer after each call, and faulting it in again."""
     if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
         return
-    for number, value in ALLOCATOR.values():
+    for number, value in allocator_settings().values():
         ctypes.CDLL(None).mallopt(number, value)
 
 
@@ -54,7 +61,9 @@ def choose_threads(plan: "Plan") -> None:
     """
     import jax.extend.backend
 
-    alone_on_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+    from jaxrl_book.xla.platform import is_cpu
+
+    alone_on_cpu = is_cpu() and jax.device_count() == 1
     if _may_restart_backend and alone_on_cpu and plan.layout.is_light(plan.agent):
         os.environ[_THREADS] = "1"
         jax.extend.backend.clear_backends()

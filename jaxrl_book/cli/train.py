@@ -59,22 +59,20 @@ def _start(request: Request) -> None:
 
 def _resume(request: Request) -> None:
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.runs.storage.folder import RunFolder
     from jaxrl_book.training import launch
 
     command, flags = request.command, request.layers[1]
     for name in ("algo", "env", "preset", "config", "out"):
         if name in command:
             raise InputError(f"--resume takes everything from the run folder; leave out --{name}")
-    index = command.get("process_id")
-    folder = RunFolder(Path(command["resume"]) / (f"process-{index}" if index else ""))
+    folder = launch.own_folder(command["resume"], command.get("process_id", 0))
     folder.require_run()
     _set_up_devices(command, folder.read_config() | flags)
     launch.resume(command["resume"], flags, Display(), once_checked=process.choose_threads)
 
 
 def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:
-    from jaxrl_book.runners.devices import join_cluster
+    from jaxrl_book.runners.cluster import join_cluster
 
     process.offer_cpu_devices(RunOptions(devices=settings.get("devices", 1)).devices)
     if not any(name in command for name in _CLUSTER):

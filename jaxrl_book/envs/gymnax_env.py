@@ -17,6 +17,7 @@ from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.lazy_imports import import_gymnax
 from jaxrl_book.envs.spaces import Codec, describe
 from jaxrl_book.errors import InputError, unknown
+from jaxrl_book.xla.footprint import size_of
 from jaxrl_book.xla.keys import generator
 
 
@@ -60,6 +61,10 @@ class GymnaxEnv:
                 observation = {"type": "Box", "shape": list(obs.shape), "dtype": obs.dtype.name}
         action = describe(env.action_space(params), "action")
         return cls(env, params, Codec(observation, action, int(params.max_steps_in_episode), keep))
+
+    @functools.cached_property
+    def bytes_per_stream(self) -> int:
+        return size_of(jax.eval_shape(lambda: self.env.reset(jax.random.PRNGKey(0), self.params)))
 
     def reset(self, keys: jax.Array) -> GymnaxState:
         with self._generator():

@@ -2,13 +2,13 @@
 
 import abc
 import dataclasses
-import os
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from jaxrl_book.cores import cores
 from jaxrl_book.envs import atari
 from jaxrl_book.envs.envpool_env import EnvpoolEnv, make_pool, quiet_spaces
 from jaxrl_book.envs.gymnasium_env import GymnasiumEnv
@@ -16,10 +16,6 @@ from jaxrl_book.envs.gymnax_env import GymnaxEnv, SteppedGymnax
 from jaxrl_book.envs.host import HostEnv, stream_seeds
 from jaxrl_book.envs.spaces import Codec, describe
 from jaxrl_book.errors import InputError
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclasses.dataclass(eq=False)

@@ -186,18 +186,26 @@ NAMED: dict[str, dict[str, Table]] = {
             "warmup_steps": 5_000,
             "exploration_steps": 25_000,
         },
-        # Few, large calls: the actors' batches of 32 overlap with four updates on batches of 256.
+        # The default's recipe in larger batches: each step of 64 emulators overlaps two updates.
         "gpu": _QUICK_C51
         | {
             "steps": 10_000_000,
-            "actors": 4,
-            "num_envs": 128,
-            "learning_rate": 2.5e-4,
-            "batch_size": 256,
-            "train_every": 32,
+            "actors": 2,
+            "num_envs": 64,
+            "layer_norm": True,
+            "dueling": True,
+            "learning_rate": 5e-4,
+            "final_rate_fraction": 0.1,
+            "n_step": 8,
+            "prioritized": True,
+            "priority_exponent": 0.5,
+            "batch_size": 128,
+            "train_every": 256,
+            "train_batches": 8,
+            "target_period": 64,
             "replay_capacity": 1_000_000,
-            "warmup_steps": 20_000,
-            "exploration_steps": 250_000,
+            "warmup_steps": 10_000,
+            "exploration_steps": 50_000,
         },
         "paper": _C51
         | {

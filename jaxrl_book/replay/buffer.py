@@ -16,8 +16,9 @@ from jaxrl_book.core.experience import Replayed
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.stream import Batch, Trajectory
 from jaxrl_book.errors import InputError
-from jaxrl_book.replay import frames, sum_tree
+from jaxrl_book.replay import frames, priorities, sum_tree
 from jaxrl_book.replay.ring import Ring, read
+from jaxrl_book.xla import loops
 
 # At least half of all rows are transitions, so this many redraws all fail once in 2^32 samples.
 _MAX_REDRAWS = 32
@@ -35,19 +36,32 @@ class Slots(NamedTuple):
     slot: jax.Array
 
 
+class Draw(NamedTuple):
+    """Which windows make up a batch, and their importance weights."""
+
+    slots: Slots
+    weight: jax.Array
+
+
 @dataclass(frozen=True)
 class Replay:
-    """Donate the state, and add before you sample: XLA then updates the ring in place."""
+    """Donate the state, and add before you sample: XLA then updates the ring in place.
+
+    Without `holds_obs`, the observations are kept elsewhere, and `batch` must be handed them.
+    """
 
     needs: Replayed
     spec: Spec
     rows_per_stream: int
+    holds_obs: bool = True
 
     @classmethod
-    def sized(cls, needs: Replayed, spec: Spec, streams: int, rows_per_add: int) -> "Replay":
+    def sized(
+        cls, needs: Replayed, spec: Spec, streams: int, rows_per_add: int, holds_obs: bool = True
+    ) -> "Replay":
         """Share the capacity among `streams`, each added to `rows_per_add` rows at a time."""
         stride = needs.stride or 1
-        replay = cls(needs, spec, needs.capacity // (streams * stride) * stride)
+        replay = cls(needs, spec, needs.capacity // (streams * stride) * stride, holds_obs)
         slots = replay._youngest + -(-(rows_per_add + frames.history(spec)) // stride)
         if replay.rows_per_stream < slots * stride:
             raise InputError(
@@ -95,27 +109,51 @@ class Replay:
         progress: jax.Array | float = 0.0,
         axis_name: str | None = None,
     ) -> tuple[Batch, Slots]:
+        draw = self.draw(state, key, size, progress, axis_name)
+        return self.batch(state, draw), draw.slots
+
+    def draw(
+        self,
+        state: ReplayState,
+        key: jax.Array,
+        size: int,
+        progress: jax.Array | float = 0.0,
+        axis_name: str | None = None,
+    ) -> Draw:
         """`progress`, from 0 to 1, anneals the importance exponent."""
         if state.tree is None or (rule := self.needs.priorities) is None:
-            slots = self._uniform(state, key, size)
-            return Batch(self._windows(state, slots), jnp.ones(size)), slots
-        slots = Slots(*sum_tree.sample(state.tree, key, size))
-        chance = state.tree[0][slots] / sum_tree.total(state.tree)
-        beta = (1 - progress) * rule.importance_exponent + progress * rule.final_importance_exponent
-        weight = jnp.where(chance > 0, chance**-beta, 0.0)
-        largest = weight.max() if axis_name is None else jax.lax.pmax(weight.max(), axis_name)
-        return Batch(self._windows(state, slots), weight / jnp.maximum(largest, 1.0)), slots
+            return Draw(self._uniform(state, key, size), jnp.ones(size))
+        stream, slot, weight = priorities.draw(rule, state.tree, key, size, progress, axis_name)
+        return Draw(Slots(stream, slot), weight)
 
-    def reprioritize(self, state: ReplayState, slots: Slots, priorities: Any) -> ReplayState:
+    def span(self, slots: Slots) -> jax.Array:
+        """[size, rows]: where the observations lie that each window is rebuilt from."""
+        offsets = jnp.arange(-frames.history(self.spec), self.needs.length + 1)
+        return (slots.slot[:, None] * self._stride + offsets) % self.rows_per_stream
+
+    def batch(self, state: ReplayState, draw: Draw, spans: Any = None) -> Batch:
+        """`spans` holds the observations at `span(draw.slots)`, if the ring does not."""
+        slots, steps = draw.slots, jnp.arange(self.needs.length + 1)[:, None]
+        rows, stored = state.ring.rows, state.ring.rows["timestep"]
+        row = slots.slot * self._stride + steps
+        source, at = (stored.obs, stored.first, slots.stream), row
+        if not self.holds_obs:
+            first = read(stored.first, slots.stream[:, None], self.span(slots))
+            source = spans, first, jnp.arange(len(first))
+            at = jnp.broadcast_to(frames.history(self.spec) + steps, row.shape)
+        # In two parts, so that XLA gathers only the first and last of an n-step window.
+        parts = (frames.rebuild(self.spec, *source, part) for part in (at[:1], at[1:]))
+        obs = jax.tree.map(lambda *xs: jnp.concatenate(xs), *parts)
+        timestep = read(stored.replace(obs=None), slots.stream, row).replace(obs=obs)
+        action, extras = read((rows["action"], rows["extras"]), slots.stream, row[:-1])
+        carry = {} if state.carries is None else read(state.carries.rows, *slots)
+        return Batch(Trajectory(timestep, action, extras, carry), draw.weight)
+
+    def reprioritize(self, state: ReplayState, slots: Slots, errors: Any) -> ReplayState:
         if state.tree is None or state.max_priority is None or not self.needs.priorities:
             return state
-        new = (priorities + self.needs.priorities.floor) ** self.needs.priorities.exponent
-        old = state.tree[0][slots]
-        new = jnp.where(jnp.isfinite(new) & (old > 0), new, old)
-        return state.replace(
-            tree=sum_tree.assign(state.tree, *slots, new),
-            max_priority=jnp.maximum(state.max_priority, new.max()),
-        )
+        tree, largest = priorities.renew(self.needs.priorities, state.tree, *slots, errors)
+        return state.replace(tree=tree, max_priority=jnp.maximum(state.max_priority, largest))
 
     @property
     def _stride(self) -> int:
@@ -151,32 +189,14 @@ class Replay:
         streams = len(state.ring.cursor)
         choices = streams * jnp.maximum(self._oldest(state) - self._youngest + 1, 1)
 
-        def redraw(loop: tuple[jax.Array, Slots, jax.Array]) -> tuple[jax.Array, Slots, jax.Array]:
-            attempt, slots, settled = loop
+        def draw(attempt: jax.Array) -> Slots:
             choice = jax.random.randint(jax.random.fold_in(key, attempt), (size,), 0, choices)
-            drawn = self._at_age(state, choice % streams, self._youngest + choice // streams)
-            slots = jax.tree.map(lambda old, new: jnp.where(settled, old, new), slots, drawn)
-            return attempt + 1, slots, self._trainable(state, slots)
+            return self._at_age(state, choice % streams, self._youngest + choice // streams)
 
-        zeros = jnp.zeros(size, jnp.int32)
-        start = jnp.int32(0), Slots(zeros, zeros), jnp.zeros(size, bool)
-        return jax.lax.while_loop(lambda s: (s[0] < _MAX_REDRAWS) & ~s[2].all(), redraw, start)[1]
+        return loops.first_accepted(draw, lambda slots: self._trainable(state, slots), _MAX_REDRAWS)
 
     def _rows(self, trajectory: Trajectory) -> dict[str, Any]:
         timestep = jax.tree.map(lambda x: x[:-1], trajectory.timestep)
-        timestep = timestep.replace(obs=frames.strip(self.spec, timestep.obs))
+        obs = frames.strip(self.spec, timestep.obs) if self.holds_obs else None
+        timestep = timestep.replace(obs=obs)
         return {"timestep": timestep, "action": trajectory.action, "extras": trajectory.extras}
-
-    def _windows(self, state: ReplayState, slots: Slots) -> Trajectory:
-        row = slots.slot * self._stride + jnp.arange(self.needs.length + 1)[:, None]
-        rows, stored = state.ring.rows, state.ring.rows["timestep"]
-        # In two parts, so that XLA gathers only the first and last of an n-step window.
-        parts = (
-            frames.rebuild(self.spec, stored.obs, stored.first, slots.stream, part)
-            for part in (row[:1], row[1:])
-        )
-        obs = jax.tree.map(lambda *xs: jnp.concatenate(xs), *parts)
-        timestep = read(stored.replace(obs=None), slots.stream, row).replace(obs=obs)
-        action, extras = read((rows["action"], rows["extras"]), slots.stream, row[:-1])
-        carry = {} if state.carries is None else read(state.carries.rows, *slots)
-        return Trajectory(timestep, action, extras, carry)

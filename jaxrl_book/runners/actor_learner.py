@@ -5,18 +5,21 @@ ratio of samples to inserts holds exactly. An actor needs a ticket for each traj
 one back per round: that bounds its queue, and how far its policy can lag.
 """
 
+import contextlib
 import queue
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.runners.collector import Collected, Crew
+from jaxrl_book.runners.collector import Collected, Crew, Stopped
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.learner import Learner
 from jaxrl_book.runners.threads import ThreadedRunner, Workers
+from jaxrl_book.xla import platform
 
 # Actors must not hold the learner's own buffers, which its next step overwrites.
 _copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))
@@ -26,14 +29,24 @@ class ActorLearnerRunner(ThreadedRunner):
     """With `max_lag` 0, actors and learner take turns, and the run is deterministic."""
 
     def __init__(
-        self, agent: Agent, learner: Learner, crew: Crew, devices: Devices, max_lag: int
+        self,
+        agent: Agent,
+        learner: Learner,
+        crew: Crew,
+        devices: Devices,
+        metrics: list[str],
+        max_lag: int,
     ) -> None:
-        super().__init__(agent, learner, crew, devices)
+        super().__init__(agent, learner, crew, devices, metrics)
         self.metric_names += ["policy_lag", "actor_wait", "learner_wait"]
         self._max_lag, self._rounds = max_lag, 0
         self._lags: list[int] = []
         self._tickets: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
         self._outboxes: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
+        # The first actor's steps pace the slices, which would otherwise hold up every action.
+        self._is_paced = self._overlaps and max_lag > 0
+        self._ticks: Any = queue.SimpleQueue()
+        self._tick: Callable[[], None] | None = None
         self._workers = Workers(crew.actors, self._act, crew.stop, self._closing)
 
     def _start(self) -> None:
@@ -44,18 +57,30 @@ class ActorLearnerRunner(ThreadedRunner):
     def _act(self, index: int) -> None:
         self._workers.take(self._tickets[index], index)
         version, policy = self._published
-        self._outboxes[index].put((version, self._collectors[index].collect(policy)))
+        collected = self._collectors[index].collect(policy, None if index else self._tick)
+        if self._is_paced and index == 0:  # from its second trajectory on, there is work to pace
+            self._tick = lambda: self._ticks.put(None)
+        self._outboxes[index].put((version, collected))
 
     def _round(self) -> Tally:
         versions, parts = zip(*map(self._workers.take, self._outboxes), strict=True)
         self._lags += [self._rounds - version for version in versions]
-        tallies = self._learn_from(Collected.side_by_side(parts))
+        collected = Collected.side_by_side(parts)
+        self._learning.begin(collected.trajectory)
+        with contextlib.suppress(Stopped):
+            for _ in range(self._length if self._is_paced else 0):
+                self._workers.take(self._ticks)
+                self._learning.go_on()
+        self._learning.finish()
         self._rounds += 1
         self._publish(tickets=1)
-        return tallies
+        return collected.tallies
 
     def _publish(self, tickets: int) -> None:
-        self._published = self._rounds, jax.block_until_ready(_copy(self._policy()))
+        policy = _copy(self._learning.policy)
+        if platform.is_cpu():  # the learner's time must not count as the actors'
+            jax.block_until_ready(policy)
+        self._published = self._rounds, policy
         for box in self._tickets * tickets:
             box.put(None)
 

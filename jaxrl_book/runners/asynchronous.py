@@ -11,8 +11,8 @@ import numpy as np
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Trajectory
-from jaxrl_book.runners import stale
-from jaxrl_book.runners.base import Fill, Snapshot
+from jaxrl_book.runners import stacks, stale
+from jaxrl_book.runners.base import Fill, Saved, Snapshot
 from jaxrl_book.runners.collector import Crew
 from jaxrl_book.runners.devices import Devices, compile_here
 from jaxrl_book.runners.episodes import Tally
@@ -29,23 +29,29 @@ class AsynchronousRunner(ThreadedRunner):
     """
 
     def __init__(
-        self, agent: Agent, learner: Learner, crew: Crew, devices: Devices, lockstep: bool
+        self,
+        agent: Agent,
+        learner: Learner,
+        crew: Crew,
+        devices: Devices,
+        metrics: list[str],
+        lockstep: bool,
     ) -> None:
-        super().__init__(agent, learner, crew, Devices())
+        super().__init__(agent, learner, crew, Devices(), metrics)
         self._homes = jax.local_devices()[: devices.local]
-        self._loss_metrics.append("staleness")
-        self.metric_names += ["staleness", "actor_wait", "learner_wait"]
+        self.metric_names += ["actor_wait", "learner_wait"]
 
         def compute(
-            train: TrainState, trajectory: Trajectory, previous: Any, key: jax.Array
+            train: TrainState, trajectory: Trajectory, kept: Any, key: jax.Array
         ) -> tuple[stale.Gradient, Any, jax.Array]:
-            key, loss_key = jax.random.split(key)
-            return *stale.compute(agent, train, trajectory, previous, loss_key), key
+            (stack, previous), (key, loss_key) = kept, jax.random.split(key)
+            stack, trajectory = stacks.unfold(stack, trajectory)
+            gradient, previous = stale.compute(agent, train, trajectory, previous, loss_key)
+            return gradient, (stack, previous), key
 
         self._compute = compile_here(compute)
         self._apply = compile_here(functools.partial(stale.apply, agent))
-        self._statistics = [stale.own_statistics(agent, self._state.train)] * crew.actors
-        self._previous = [self._memory] * crew.actors
+        self._statistics = [stale.own_statistics(agent, self._learning.state.train)] * crew.actors
         self._inboxes: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
         one_for_all: Any = queue.SimpleQueue()
         self._outboxes: list[Any] = [
@@ -55,25 +61,29 @@ class AsynchronousRunner(ThreadedRunner):
         self._workers = Workers(crew.actors, self._work, crew.stop, self._closing)
 
     def snapshot(self, member: int) -> Snapshot:
-        return jax.device_get(Snapshot(self._state, self._statistics, None))
+        return jax.device_get(Snapshot(self._learning.state, self._statistics, None))
 
-    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
-        super().restore(snapshots, lambda _, memory: memory)
-        self._statistics = jax.device_put(snapshots[0].actors)
+    def restore(self, saved: Sequence[Saved], fill: Fill) -> None:
+        super().restore(saved, lambda _, empty: empty)
+        self._statistics = jax.device_put(saved[0].actors)
 
     def _start(self) -> None:
         super()._start()
         seeds = np.random.SeedSequence([self._crew.seed, self._steps])
         self._keys = list(seeds.generate_state(2 * self._crew.actors).reshape(-1, 2))
+        self._kept = [(c.first_stack, self._learning.kept) for c in self._collectors]
         for inbox in self._inboxes:
-            inbox.put(self._state.train)
+            inbox.put(self._learning.state.train)
         self._workers.start()
 
     def _work(self, index: int) -> None:
         train = self._moved(self._workers.take(self._inboxes[index], index), index)
         trajectory, tallies = self._collectors[index].collect(train.policy)
-        gradient, self._previous[index], self._keys[index] = self._compute(
-            train, trajectory, self._previous[index], self._keys[index]
+        gradient, self._kept[index], self._keys[index] = self._compute(
+            train,
+            stacks.to_upload(self._learner.spec, trajectory),
+            self._kept[index],
+            self._keys[index],
         )
         self._outboxes[index].put((index, self._moved(gradient, 0), tallies))
 
@@ -85,8 +95,9 @@ class AsynchronousRunner(ThreadedRunner):
     def _round(self) -> Tally:
         index, gradient, tallies = self._workers.take(self._outboxes[self._turn])
         self._turn = (self._turn + 1) % len(self._outboxes)
-        self._state, self._totals, self._statistics[index] = self._apply(
-            self._state, self._totals, gradient, self._statistics[index]
+        learning = self._learning
+        learning.state, learning.totals, self._statistics[index] = self._apply(
+            learning.state, learning.totals, gradient, self._statistics[index]
         )
-        self._inboxes[index].put(self._state.train)
+        self._inboxes[index].put(self._learning.state.train)
         return tallies

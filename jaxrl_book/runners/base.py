@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -26,11 +27,19 @@ class Snapshot(NamedTuple):
 
     learner: LearnerState
     actors: Any
-    memory: Any
+    kept: Any
 
 
-# Reads the memories that some snapshots stand for into an empty one, laid end to end.
-Fill = Callable[[Sequence[Snapshot], Any], Any]
+class Saved(NamedTuple):
+    """A snapshot read from disk. What the learner kept is large, so it is still in `kept_in`."""
+
+    learner: LearnerState
+    actors: Any
+    kept_in: Path | None
+
+
+# Reads what some members kept into a runner's own empty arrays, one member after another.
+Fill = Callable[[Sequence[Saved], Any], Any]
 
 
 class Runner(abc.ABC):
@@ -45,11 +54,11 @@ class Runner(abc.ABC):
 
     @abc.abstractmethod
     def snapshot(self, member: int) -> Snapshot:
-        """Good until the next `advance`, which may reuse the memory's buffers."""
+        """Good until the next `advance`, which may reuse the buffers of `kept`."""
 
     @abc.abstractmethod
-    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
-        """Take each member's learner and actors. `fill` reads the saved memory into ours."""
+    def restore(self, saved: Sequence[Saved], fill: Fill) -> None:
+        """Take each member's learner and actors. `fill` reads the rest."""
 
     @abc.abstractmethod
     def close(self) -> None: ...

@@ -2,28 +2,31 @@
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import jax
-import numpy as np
 import optax
-import psutil
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Replayed, StaleRollouts
 from jaxrl_book.envs.sources import GymnaxSource, Source
 from jaxrl_book.errors import InputError
+from jaxrl_book.replay import frames
+from jaxrl_book.runners import room
 from jaxrl_book.runners.actor_learner import ActorLearnerRunner
 from jaxrl_book.runners.asynchronous import AsynchronousRunner
 from jaxrl_book.runners.base import Runner
 from jaxrl_book.runners.collector import Crew
+from jaxrl_book.runners.compiled import LOG_BYTES
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.grouped import compiled_runner
 from jaxrl_book.runners.host import HostRunner
+from jaxrl_book.runners.host_replay import SLICES_AHEAD
 from jaxrl_book.runners.learner import Learner
+from jaxrl_book.runners.outline import Outline, outline
 from jaxrl_book.runners.rounds import Rounds, StaleRounds
+from jaxrl_book.xla import platform
+from jaxrl_book.xla.footprint import size_of
 
 _LIGHT_SAMPLES, _LIGHT_WEIGHTS = 2**11, 2**15
 
@@ -42,6 +45,8 @@ class Layout:
     actors: int | None = None
     devices: int = 1
     max_lag: int = 0
+    replay_on: str = "auto"
+    _outlines: dict[int, tuple[Agent, Outline]] = field(default_factory=dict, compare=False)
 
     @property
     def is_compiled(self) -> bool:
@@ -76,20 +81,61 @@ class Layout:
                 "backend envpool or gymnasium"
             )
         self.learner(agent).check(agent)
-        if (needed := self.replay_bytes(agent)) > (free := free_bytes(self.devices)):
-            raise InputError(
-                f"replay needs {needed / 1e9:,.1f} GB of {jax.default_backend()} memory, and only "
-                f"{free / 1e9:,.1f} GB is free; lower replay_capacity"
+        if self.replay_on != "auto" and not isinstance(agent.experience, Replayed):
+            raise InputError(f"replay_on has no effect on {type(agent).__name__}, which has none")
+        if self.replay_on == "host" and self.is_compiled:
+            raise InputError("gymnax runs wholly on the device, so replay_on cannot be host")
+        if on_host := self.replay_bytes_on_host(agent):
+            room.require_on_host(on_host * self.devices)
+        room.require_on_device(self.footprint(agent, bool(on_host)), self.devices)
+
+    def outline(self, agent: Agent) -> Outline:
+        if id(agent) not in self._outlines:  # holding the agent keeps its id its own
+            self._outlines[id(agent)] = agent, outline(agent, self.learner(agent))
+        return self._outlines[id(agent)][1]
+
+    def footprint(self, agent: Agent, obs_on_host: bool = False) -> room.Footprint:
+        train, kept, trajectory, scratch, _ = self.outline(agent)
+        learner, replay, actors = self.learner(agent), size_of(kept), self.actors or 0
+        # A trajectory is there as it is collected, and again as the learner is given it.
+        weights, experience = size_of(train), 2 * size_of(trajectory)
+        if isinstance(self.source, GymnaxSource):
+            experience += LOG_BYTES + 2 * learner.local_streams * self.source.env.bytes_per_stream
+        if has_workers(agent):
+            return room.Footprint(
+                replay, *(x * (1 + actors) for x in (weights, experience, scratch))
             )
+        if obs_on_host:
+            needs, stored = learner.replay(agent).needs, kept.ring.rows["timestep"].obs
+            replay -= size_of(stored)
+            rows = (needs.length + 1 + frames.history(learner.spec)) * needs.batch_size
+            batch = size_of(stored) * rows // needs.capacity
+            slices = min(learner.round_length(agent), learner.most_owed(agent))
+            scratch += batch * -(-learner.most_owed(agent) // slices) * (1 + SLICES_AHEAD)
+        weights += size_of(train.policy) * min(actors, 1) * (2 + self.max_lag)
+        return room.Footprint(replay, weights, experience, scratch)
 
-    def replay_bytes(self, agent: Agent) -> int:
-        learner = self.learner(agent)
+    def replay_bytes_on_host(self, agent: Agent) -> int:
+        """For each device: nothing, or replay's observations if they are to be in host memory."""
+        if not isinstance(agent.experience, Replayed) or self.is_compiled:
+            return 0
+        fits = platform.is_cpu() or self.footprint(agent).total <= room.free_on_device(self.devices)
+        if self.replay_on == "device" or (self.replay_on == "auto" and fits):
+            return 0
+        return size_of(self.outline(agent).kept.ring.rows["timestep"].obs)
 
-        def memory(key: Any) -> Any:
-            return learner.empty_memory(agent, agent.init(key, learner.spec))
-
-        shapes = jax.tree.leaves(jax.eval_shape(memory, np.zeros(2, np.uint32)))
-        return self.devices * sum(x.size * x.dtype.itemsize for x in shapes)
+    def describe_replay(self, agent: Agent) -> str | None:
+        """Where replay lives, if there was a choice to make."""
+        footprint = self.footprint(agent)
+        size = f"Replay ({footprint.replay * self.devices / 1e9:,.1f} GB)"
+        if not self.replay_bytes_on_host(agent):
+            is_choice = isinstance(agent.experience, Replayed) and not platform.is_cpu()
+            return f"{size} is on the device." if is_choice else None
+        if self.replay_on == "host":
+            return f"{size} is in host memory."
+        advice = room.withheld_by_jax(footprint.total - room.free_on_device(self.devices))
+        placed = f"{size} does not fit on the device, so it is in host memory."
+        return f"{placed} {advice}." if advice else placed
 
     def is_light(self, agent: Agent) -> bool:
         """Whether its operations are so short that sharing them among threads only costs time."""
@@ -100,31 +146,25 @@ class Layout:
             samples = needs.batch_size * (needs.length if needs.stride else 1)
         else:
             samples = learner.streams * learner.round_length(agent)
-        key = np.zeros(2, np.uint32)
-        params = jax.eval_shape(lambda key: agent.init_params(key, learner.spec), key)
+        params = self.outline(agent).train.params
         return samples <= _LIGHT_SAMPLES and optax.tree.size(params) <= _LIGHT_WEIGHTS
 
     def runner(
-        self, agents: Sequence[Agent], seeds: Sequence[int], stop: threading.Event
+        self,
+        agents: Sequence[Agent],
+        seeds: Sequence[int],
+        stop: threading.Event,
+        devices: Devices | None = None,
     ) -> Runner:
         """Only a compiled layout takes more than one agent and seed."""
-        agent, devices = agents[0], Devices(self.devices)
+        agent, devices = agents[0], devices or Devices(self.devices)
+        metrics = self.outline(agent).metric_names
         if self.is_compiled:
-            return compiled_runner(self.rounds(agent), agents, seeds, devices)
-        crew = Crew(self.source, self.num_envs, self.actors or 1, seeds[0], stop)
+            return compiled_runner(self.rounds(agent), agents, seeds, devices, metrics)
+        crew = Crew(self.source, self.num_envs, self.actors or 1, seeds[0], stop, devices)
+        learner = replace(self.learner(agent), obs_on_host=self.replay_bytes_on_host(agent) > 0)
         if has_workers(agent):
-            return AsynchronousRunner(agent, self.learner(agent), crew, devices, self.max_lag == 0)
+            return AsynchronousRunner(agent, learner, crew, devices, metrics, self.max_lag == 0)
         if self.actors:
-            return ActorLearnerRunner(agent, self.learner(agent), crew, devices, self.max_lag)
-        return HostRunner(agent, self.learner(agent), crew, devices)
-
-
-def free_bytes(devices: int = 1) -> int:
-    stats = jax.local_devices()[0].memory_stats()
-    if stats and "bytes_limit" in stats:
-        return devices * (stats["bytes_limit"] - stats.get("bytes_in_use", 0))
-    free = psutil.virtual_memory().available
-    container_limit = Path("/sys/fs/cgroup/memory.max")
-    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
-        return min(free, int(limit))
-    return free
+            return ActorLearnerRunner(agent, learner, crew, devices, metrics, self.max_lag)
+        return HostRunner(agent, learner, crew, devices, metrics)

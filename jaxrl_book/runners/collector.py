@@ -1,11 +1,13 @@
 """Collect trajectories from environments that run outside JAX."""
 
+import functools
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent, Carry
@@ -14,8 +16,9 @@ from jaxrl_book.core.state import Policy
 from jaxrl_book.core.stream import TimeStep, Trajectory
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.sources import Source
-from jaxrl_book.runners.devices import compile_here
+from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally
+from jaxrl_book.runners.stacks import is_stacked, push
 
 
 class Stopped(Exception):
@@ -23,6 +26,8 @@ class Stopped(Exception):
 
 
 class Collected(NamedTuple):
+    """Of a frame stack, only the newest frames. The extras and the carry are on the device."""
+
     trajectory: Trajectory
     tallies: Tally
 
@@ -30,14 +35,19 @@ class Collected(NamedTuple):
     def side_by_side(cls, parts: Sequence["Collected"]) -> "Collected":
         if len(parts) == 1:
             return parts[0]
-        carries = [part.trajectory.carry for part in parts]
-        rows = [(part.trajectory.replace(carry={}), part.tallies) for part in parts]
-        trajectory, tallies = jax.tree.map(lambda *xs: np.concatenate(xs, axis=1), *rows)
-        carry = jax.tree.map(lambda *xs: np.concatenate(xs), *carries)
-        return cls(trajectory.replace(carry=carry), tallies)
+        first, rows = parts[0].trajectory, [part.trajectory for part in parts]
+        on_host = [
+            (t.timestep, t.action, part.tallies) for t, part in zip(rows, parts, strict=True)
+        ]
+        timestep, action, tallies = jax.tree.map(lambda *xs: np.concatenate(xs, 1), *on_host)
+        extras = first.extras and _concatenated([t.extras for t in rows], 1)
+        carry = first.carry and _concatenated([t.carry for t in rows], 0)
+        return cls(Trajectory(timestep, action, extras, carry), tallies)
 
 
 class Collector:
+    """`act` also takes and returns the frame stack, which stays on the device."""
+
     def __init__(
         self,
         env: HostEnv,
@@ -50,44 +60,72 @@ class Collector:
     ) -> None:
         self.env, self._act, self._carry, self._key = env, act, carry, jax.device_put(key)
         self._length, self._whole_episodes, self._stop = length, whole_episodes, stop
-        self._tallies = Tally.zero(1, env.streams)
-        env.reset()
+        self._tallies, self._is_stacked = Tally.zero(1, env.streams), is_stacked(env.codec.spec)
+        self._timestep = self._newest(env.reset())
+        self.first_stack = env.timestep.obs if self._is_stacked else None
+        self._stack = jax.device_put(self.first_stack)
 
-    def collect(self, policy: Policy) -> Collected:
+    def collect(
+        self, policy: Policy, meanwhile: Callable[[], Policy | None] | None = None
+    ) -> Collected:
+        """`meanwhile` is called just before each step of the environments, to give the device
+        work. It may return a newer policy."""
         env, start_carry = self.env, self._carry
-        timesteps, choices, over = [env.timestep], [], np.zeros((self._length, env.streams), bool)
-        arrays = jax.tree.leaves(policy)
+        timesteps, actions, extras = [self._timestep], [], []
+        over, arrays = np.zeros((self._length, env.streams), bool), jax.tree.leaves(policy)
         for index in range(self._length):
             if self._stop():
                 raise Stopped
-            before = env.timestep
-            active = ~before.last if self._whole_episodes and index else None
+            active = ~self._timestep.last if self._whole_episodes and index else None
             if active is not None and not active.any():
                 break
-            action, self._carry, extras, self._key = self._act(
-                arrays, self._carry, before, self._key
+            action, self._carry, extra, self._stack, self._key = self._act(
+                arrays, self._carry, self._stack, self._timestep, self._key
             )
-            action = np.asarray(action)
-            timesteps.append(env.step(action, active))
-            choices.append((action, extras))
+            actions.append(np.asarray(action))
+            extras.append(extra)
+            if meanwhile and (newer := meanwhile()):
+                arrays = jax.tree.leaves(newer)
+            self._timestep = self._newest(env.step(actions[-1], active))
+            timesteps.append(self._timestep)
             over[index] = env.episode_over
 
         # Whole episodes may all end early. Repeats of a final step are invalid rows.
-        if padding := self._length - len(choices):
-            timesteps += [env.waiting()] * padding
-            choices += [choices[-1]] * padding
-        actions, extras = _stack(choices)
-        trajectory = Trajectory(_stack(timesteps), actions, extras, start_carry)
-        self._tallies = self._tallies.followed_by(trajectory.timestep, over)
-        return Collected(trajectory, self._tallies)
+        if padding := self._length - len(actions):
+            timesteps += [self._newest(env.waiting())] * padding
+            actions += [actions[-1]] * padding
+            extras += [extras[-1]] * padding
+        timestep = jax.tree.map(lambda *rows: np.array(rows), *timesteps)
+        self._tallies = self._tallies.followed_by(timestep, over)
+        stored = extras[0] and _stacked(extras)
+        return Collected(
+            Trajectory(timestep, np.array(actions), stored, start_carry), self._tallies
+        )
+
+    def _newest(self, timestep: TimeStep) -> TimeStep:
+        return timestep.replace(obs=timestep.obs[:, -1]) if self._is_stacked else timestep
 
 
-def _stack(rows: list[Any]) -> Any:
-    def stack(*xs: Any) -> np.ndarray:
-        # NumPy would read a list of JAX arrays element by element.
-        return np.array(xs if isinstance(xs[0], np.ndarray) else [np.asarray(x) for x in xs])
+@functools.partial(jax.jit, static_argnums=1)
+def _concatenated(trees: list[Any], axis: int) -> Any:
+    return jax.tree.map(lambda *xs: jnp.concatenate(xs, axis), *trees)
 
-    return jax.tree.map(stack, *rows)
+
+@jax.jit
+def _stacked(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *xs: jnp.stack(xs), *trees)
+
+
+def acting_program(agent: Agent, policy: Policy) -> Callable[..., Any]:
+    structure = jax.tree.structure(policy)  # a flat list is quicker to pass on every step
+
+    def act(arrays: list[Any], carry: Carry, stack: Any, timestep: TimeStep, key: jax.Array) -> Any:
+        key, act_key = jax.random.split(key)
+        stack, timestep = push(stack, timestep)
+        policy = jax.tree.unflatten(structure, arrays)
+        return *agent.act(policy, carry, timestep, act_key), stack, key
+
+    return act
 
 
 @dataclass(frozen=True)
@@ -99,17 +137,13 @@ class Crew:
     actors: int
     seed: int
     stop: threading.Event
+    devices: Devices
 
     def start(
         self, agent: Agent, policy: Policy, length: int, steps: int, closing: threading.Event
     ) -> Any:
         """`steps` joins the seed, so that a resumed run does not replay its first episodes."""
-        structure = jax.tree.structure(policy)  # a flat list is quicker to pass on every step
-
-        @compile_here
-        def act(arrays: list[Any], carry: Carry, timestep: TimeStep, key: jax.Array) -> Any:
-            key, act_key = jax.random.split(key)
-            return *agent.act(jax.tree.unflatten(structure, arrays), carry, timestep, act_key), key
+        act = self.devices.compile_actor(acting_program(agent, policy))
 
         def stop() -> bool:
             return self.stop.is_set() or closing.is_set()

@@ -13,12 +13,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.runners.base import Fill, Report, Runner, Snapshot, report, status, zero_totals
+from jaxrl_book.runners.base import (
+    Fill,
+    Report,
+    Runner,
+    Saved,
+    Snapshot,
+    report,
+    status,
+    zero_totals,
+)
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally, finished
 from jaxrl_book.runners.rounds import Rounds
+from jaxrl_book.xla.footprint import size_of
 
 _STEPS_PER_CHUNK = 2**16
+LOG_BYTES = _STEPS_PER_CHUNK * size_of(Tally.zero())
 
 
 class CompiledRunner(Runner):
@@ -28,19 +39,24 @@ class CompiledRunner(Runner):
     _steps: list[int]
 
     def __init__(
-        self, rounds: Rounds, agents: Sequence[Agent], seeds: Sequence[int], devices: Devices
+        self,
+        rounds: Rounds,
+        agents: Sequence[Agent],
+        seeds: Sequence[int],
+        devices: Devices,
+        metrics: list[str],
     ) -> None:
         self._rounds, self._devices, self.members = rounds, devices, len(agents)
         self._length = rounds.learner.round_length(agents[0])
         self.steps_per_round = self._length * rounds.streams
         self._most_rounds = max(1, _STEPS_PER_CHUNK // self.steps_per_round)
+        self.metric_names = metrics
         init, chunk = rounds.init, self._chunk
         if self.members > 1:
             init, chunk = jax.vmap(init), jax.vmap(chunk, (0, 0, None))
         self._compiled_init = devices.compile_init(lambda *a: _strongly_typed(init(*a)))
         self._compiled_chunk = devices.compile(chunk, donate=(1,))
         self._start(agents, seeds)
-        self.metric_names = rounds.metric_names(agents[0], self.snapshot(0).learner)
 
     def twin(self, agents: Sequence[Agent], seeds: Sequence[int]) -> "CompiledRunner":
         """A runner for as many other members, which shares our compiled programs."""
@@ -64,16 +80,16 @@ class CompiledRunner(Runner):
 
     def snapshot(self, member: int) -> Snapshot:
         learner = jax.device_get(self._devices.first(self._run.learner))
-        whole = Snapshot(learner, self._devices.join(self._run.actors), self._run.memory)
+        whole = Snapshot(learner, self._devices.join(self._run.actors), self._run.kept)
         return self._member(whole, member)
 
-    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
-        learner = self._lay_out([snapshot.learner for snapshot in snapshots])
-        actors = self._devices.split(self._stack([snapshot.actors for snapshot in snapshots]))
+    def restore(self, saved: Sequence[Saved], fill: Fill) -> None:
+        learner = self._lay_out([one.learner for one in saved])
+        actors = self._devices.split(self._stack([one.actors for one in saved]))
         place = self._devices.compile(lambda tree: tree)
         learner, actors = place((learner, actors))
-        self._run = Snapshot(learner, actors, fill(snapshots, self._run.memory))
-        self._steps = [int(snapshot.learner.train.steps) for snapshot in snapshots]
+        self._run = Snapshot(learner, actors, fill(saved, self._run.kept))
+        self._steps = [int(one.learner.train.steps) for one in saved]
 
     def close(self) -> None:
         del self._run

@@ -14,36 +14,9 @@ import numpy as np
 
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.errors import InputError
+from jaxrl_book.xla import platform
 from jaxrl_book.xla.keys import generator
 from jaxrl_book.xla.lowering import compiler_options
-
-_HEARTBEAT_SECONDS = 20
-
-
-def join_cluster(coordinator: str, num_processes: int, process_id: int) -> None:
-    """Connect the processes of one run. Must come before anything else starts JAX."""
-    # The preemption service would swallow SIGTERM, on which a run saves itself.
-    jax.config.update("jax_enable_preemption_service", False)
-    is_local = coordinator.rpartition(":")[0] in ("127.0.0.1", "localhost", "[::1]")
-    jax.distributed.initialize(
-        coordinator,
-        num_processes,
-        process_id,
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=coordinator if is_local else None,
-        heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
-        shutdown_timeout_seconds=3 * _HEARTBEAT_SECONDS,
-    )
-
-
-def gather(values: list[int]) -> np.ndarray:
-    """Every process's `values`, one row each. All processes must call it together."""
-    if jax.process_count() == 1:
-        return np.array([values])
-    from jax.experimental import multihost_utils
-
-    halves = np.array(values, np.int64).view(np.int32)
-    return np.array(multihost_utils.process_allgather(halves)).view(np.int64)
 
 
 def compile_here(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
@@ -60,10 +33,9 @@ class Devices:
 
     def __post_init__(self) -> None:
         if self.local > (found := jax.local_device_count()):
-            raise InputError(
-                f"devices is {self.local}, but JAX sees {found} {jax.default_backend()} device(s)."
-                f" On a CPU, start Python with JAX_NUM_CPU_DEVICES={self.local}."
-            )
+            message = f"devices is {self.local}, but JAX sees {found} {platform.name()} device(s)"
+            advice = f". Start Python with JAX_NUM_CPU_DEVICES={self.local}."
+            raise InputError(message + advice * platform.is_cpu())
 
     @property
     def total(self) -> int:
@@ -81,8 +53,12 @@ class Devices:
         devices = [device for p in processes for device in jax.local_devices(p)[: self.local]]
         return jax.pmap(function, self.axis_name, devices=devices, donate_argnums=donate)
 
+    def compile_actor(self, function: Callable[..., Any]) -> Any:
+        """Actors use the first device alone."""
+        return compile_here(function)
+
     def compile_init(self, init: Callable[..., tuple[Any, ...]]) -> Callable[..., tuple[Any, ...]]:
-        """For an `init` whose last output is a large, blank memory.
+        """For an `init` whose last output is large and blank, as replay is.
 
         The rest is small and is computed once, so optimising its code would only cost time.
         """
@@ -91,8 +67,8 @@ class Devices:
         traced = jax.jit(generator(quick=True)(init))
         unoptimised = {"xla_backend_optimization_level": 0}
         rest = jax.jit(lambda *a: traced(*a)[:-1], compiler_options=unoptimised)
-        memory = jax.jit(lambda *a: traced(*a)[-1])
-        return lambda *inputs: (*rest(*inputs), memory(*inputs))
+        last = jax.jit(lambda *a: traced(*a)[-1])
+        return lambda *inputs: (*rest(*inputs), last(*inputs))
 
     def replicate(self, tree: Any) -> Any:
         if self.total == 1:

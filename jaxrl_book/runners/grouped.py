@@ -7,25 +7,28 @@ one compiled program from several threads.
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import jax
-
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.envs.sources import cores
-from jaxrl_book.runners.base import Fill, Report, Runner, Snapshot
+from jaxrl_book.cores import cores
+from jaxrl_book.runners.base import Fill, Report, Runner, Saved, Snapshot
 from jaxrl_book.runners.compiled import CompiledRunner
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.rounds import Rounds
+from jaxrl_book.xla import platform
 
 _FITS_CACHE = 8  # members
 
 
 def compiled_runner(
-    rounds: Rounds, agents: Sequence[Agent], seeds: Sequence[int], devices: Devices
+    rounds: Rounds,
+    agents: Sequence[Agent],
+    seeds: Sequence[int],
+    devices: Devices,
+    metrics: list[str],
 ) -> Runner:
     """An accelerator takes all the members under one `vmap`."""
     members = len(agents)
-    size = group_size(members, cores()) if jax.default_backend() == "cpu" else members
-    first = CompiledRunner(rounds, agents[:size], seeds[:size], devices)
+    size = group_size(members, cores()) if platform.is_cpu() else members
+    first = CompiledRunner(rounds, agents[:size], seeds[:size], devices, metrics)
     others = [
         first.twin(agents[i : i + size], seeds[i : i + size]) for i in range(size, members, size)
     ]
@@ -53,9 +56,9 @@ class GroupedRunner(Runner):
     def snapshot(self, member: int) -> Snapshot:
         return self._groups[member // self._size].snapshot(member % self._size)
 
-    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
+    def restore(self, saved: Sequence[Saved], fill: Fill) -> None:
         for index, group in enumerate(self._groups):
-            group.restore(snapshots[index * self._size : (index + 1) * self._size], fill)
+            group.restore(saved[index * self._size : (index + 1) * self._size], fill)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)

@@ -1,40 +1,49 @@
-"""The host runner: a Python loop round a jitted `act` and a donated learn step."""
+"""The host runner: a Python loop round a jitted `act` and a donated learn step.
+
+On an accelerator, an agent with replay learns from each trajectory while the next is collected.
+An on-policy agent cannot: its next trajectory must come from the policy that it is learning.
+"""
 
 import contextlib
-import functools
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.experience import Replayed
 from jaxrl_book.core.state import Policy
-from jaxrl_book.runners.base import Fill, Report, Runner, Snapshot, report, status, zero_totals
+from jaxrl_book.runners.base import (
+    Fill,
+    Report,
+    Runner,
+    Saved,
+    Snapshot,
+    report,
+    status,
+    zero_totals,
+)
 from jaxrl_book.runners.collector import Collected, Collector, Crew, Stopped
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally, finished
-from jaxrl_book.runners.learner import Learner, LearnerState
+from jaxrl_book.runners.learner import Learner
+from jaxrl_book.runners.learning import start_learning
+from jaxrl_book.xla import platform
 
 
 class HostRunner(Runner):
-    def __init__(self, agent: Agent, learner: Learner, crew: Crew, devices: Devices) -> None:
+    def __init__(
+        self, agent: Agent, learner: Learner, crew: Crew, devices: Devices, metrics: list[str]
+    ) -> None:
         self._agent, self._learner, self._crew, self._devices = agent, learner, crew, devices
         self._length = learner.round_length(agent)
         self.steps_per_round = self._length * learner.streams
-
-        def init(key: jax.Array) -> tuple[LearnerState, Any]:
-            state = learner.init(agent, jax.random.split(key)[0])
-            return state, learner.empty_memory(agent, state.train)
-
-        key = np.array([0, crew.seed], np.uint32)
-        self._state, self._memory = devices.compile_init(init)(devices.replicate(key))
-        self._learn = devices.compile(functools.partial(learner.learn, agent), donate=(0, 1, 2))
-        self._place = devices.compile(lambda tree: tree)
-        self._loss_metrics = learner.metric_names(agent, devices.first(self._state.train))
-        self.metric_names = list(self._loss_metrics)
+        self._overlaps = not platform.is_cpu() and isinstance(agent.experience, Replayed)
+        self._learning = start_learning(agent, learner, devices, crew.seed, self._overlaps)
+        self._loss_metrics, self.metric_names = metrics, list(metrics)
+        self._waiting: Collected | None = None
         self._steps = 0
         self._collectors: list[Collector] = []
         self._closing = threading.Event()
@@ -42,7 +51,8 @@ class HostRunner(Runner):
     def advance(self, rounds: int, deadline: float) -> list[Report]:
         if not self._collectors:
             self._start()
-        self._totals = self._place(self._devices.replicate(zero_totals(self._loss_metrics)))
+        learning = self._learning
+        learning.totals = learning.place(zero_totals(self._loss_metrics))
         tallies = []
         with contextlib.suppress(Stopped):
             for _ in range(rounds):
@@ -54,44 +64,44 @@ class HostRunner(Runner):
             rows = Tally(*map(np.concatenate, zip(*tallies, strict=True)))
             # Other processes step as well, at very nearly our rate.
             episodes = finished(rows._replace(valid=rows.valid * jax.process_count()), self._steps)
-        scalars = self._devices.first(status(self._state, self._totals))
+        scalars = self._devices.first(status(learning.state, learning.totals))
         result = report(scalars, episodes, **self._own_metrics())
         self._steps = result.steps
         capped = [e._replace(env_steps=min(e.env_steps, result.steps)) for e in episodes]
         return [result._replace(episodes=capped)]
 
     def snapshot(self, member: int) -> Snapshot:
-        learner = jax.tree.map(np.array, self._devices.first(self._state))
-        return Snapshot(learner, None, self._memory)
+        learner = jax.tree.map(np.array, self._devices.first(self._learning.state))
+        return Snapshot(learner, None, self._learning.everything_kept())
 
-    def restore(self, snapshots: Sequence[Snapshot], fill: Fill) -> None:
-        self._state = self._place(self._devices.replicate(snapshots[0].learner))
-        self._memory = fill(snapshots, self._memory)
-        self._steps = int(snapshots[0].learner.train.steps)
+    def restore(self, saved: Sequence[Saved], fill: Fill) -> None:
+        self._learning.restore(saved[0].learner, fill(saved, self._learning.everything_kept()))
+        self._steps = int(saved[0].learner.train.steps)
 
     def close(self) -> None:
         self._closing.set()
         for collector in self._collectors:
             collector.env.close()
-        del self._memory
+        self._learning.close()
 
     def _start(self) -> None:
         self._collectors = self._crew.start(
-            self._agent, self._policy(), self._length, self._steps, self._closing
+            self._agent, self._learning.policy, self._length, self._steps, self._closing
         )
+        self._learning.expect([collector.first_stack for collector in self._collectors])
 
     def _round(self) -> Tally:
-        return self._learn_from(self._collectors[0].collect(self._policy()))
-
-    def _learn_from(self, collected: Collected) -> Tally:
-        trajectory = self._devices.split_trajectory(collected.trajectory)
-        self._state, self._memory, self._totals = self._learn(
-            self._state, self._memory, self._totals, trajectory
-        )
+        learning, collect = self._learning, self._collectors[0].collect
+        collected, self._waiting = self._waiting or collect(learning.policy), None
+        learning.begin(collected.trajectory)
+        if self._overlaps:
+            with contextlib.suppress(Stopped):
+                self._waiting = collect(learning.policy, self._learn_meanwhile)
+        learning.finish()
         return collected.tallies
 
-    def _policy(self) -> Policy:
-        return self._devices.first(self._state.train.policy)
+    def _learn_meanwhile(self) -> Policy | None:
+        return self._learning.policy if self._learning.go_on() else None
 
     def _own_metrics(self) -> dict[str, tuple[float, float]]:
         return {}

@@ -14,8 +14,9 @@ from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
-from jaxrl_book.replay.buffer import Replay, ReplayState
+from jaxrl_book.replay.buffer import Draw, Replay, ReplayState
 from jaxrl_book.runners.faults import Fault
+from jaxrl_book.xla import loops
 
 
 class LearnerState(struct.PyTreeNode):
@@ -41,14 +42,15 @@ class Totals(NamedTuple):
 class Learner:
     """Learns from one trajectory per round. `streams` and `shards` count over all devices.
 
-    What it keeps between rounds for each stream is its `memory`: replay, the last step of the
-    previous rollout, or None.
+    What it keeps between rounds for each stream is `kept`: replay, the last step of the previous
+    rollout, or None. With `obs_on_host`, that replay lacks its observations.
     """
 
     spec: Spec
     streams: int
     shards: int = 1
     axis_name: str | None = None
+    obs_on_host: bool = False
 
     @property
     def local_streams(self) -> int:
@@ -71,7 +73,7 @@ class Learner:
                 f"change num_envs"
             )
         if isinstance(needs := agent.experience, Replayed):
-            self._replay(agent, needs)
+            self.replay(agent)
             if needs.batch_size % self.shards:
                 raise InputError(f"batch_size must be a multiple of the {self.shards} devices")
 
@@ -93,38 +95,28 @@ class Learner:
         action, extras = rows((action, extras), length)
         return Trajectory(rows(timestep, length + 1), action, extras, carry)
 
-    def empty_memory(self, agent: Agent, train: TrainState) -> Any:
+    def nothing_kept(self, agent: Agent, train: TrainState) -> Any:
         needs = agent.experience
         if isinstance(needs, Replayed):
-            return self._replay(agent, needs).empty(self.blank_trajectory(agent, train, 1))
+            return self.replay(agent).empty(self.blank_trajectory(agent, train, 1))
         if isinstance(needs, Rollouts) and needs.overlap:
             return _last_step(self.blank_trajectory(agent, train, 1))
         return None
 
-    def metric_names(self, agent: Agent, train: TrainState) -> list[str]:
-        needs = agent.experience
-        length = needs.length if isinstance(needs, Replayed) else self.round_length(agent) + 1
-
-        def metrics(train: TrainState) -> dict[str, jax.Array]:
-            batch = Batch.of(self.blank_trajectory(agent, train, length))
-            return agent.loss(train.params, train, batch, jax.random.PRNGKey(0))[1].metrics
-
-        return ["loss", *jax.eval_shape(metrics, train)]
-
     def learn(
-        self, agent: Agent, state: LearnerState, memory: Any, totals: Totals, trajectory: Trajectory
+        self, agent: Agent, state: LearnerState, kept: Any, totals: Totals, trajectory: Trajectory
     ) -> tuple[LearnerState, Any, Totals]:
+        if isinstance(agent.experience, Replayed):
+            state, kept, owed = self.store(agent, state, kept, trajectory)
+            return self.repay(agent, state, kept, totals, owed, self.most_owed(agent))
         fault = state.fault.check_data(trajectory, state.train.steps, self.axis_name)
-        state = state.replace(fault=fault)
-        if isinstance(needs := agent.experience, Replayed):
-            return self._from_replay(agent, needs, state, memory, totals, trajectory)
-        batch, memory = on_policy_batch(trajectory, memory)
+        batch, kept = on_policy_batch(trajectory, kept)
         # Update first, so that the loss sees the normalisers that the actor saw.
         key, update_key = jax.random.split(state.key)
         train, info = agent.update(state.train, batch, update_key, self.axis_name)
         train = agent.observe(train, trajectory, self.axis_name)
         fault = fault.check_loss(info.metrics["loss"], train.steps)
-        return state.replace(train=train, key=key, fault=fault), memory, totals.add(info.metrics)
+        return state.replace(train=train, key=key, fault=fault), kept, totals.add(info.metrics)
 
     def own_key(self, key: jax.Array) -> jax.Array:
         """A different key on each device."""
@@ -132,43 +124,79 @@ class Learner:
             return key
         return jax.random.fold_in(key, jax.lax.axis_index(self.axis_name))
 
-    def _replay(self, agent: Agent, needs: Replayed) -> Replay:
-        return Replay.sized(needs, self.spec, self.streams, self.round_length(agent))
+    def replay(self, agent: Agent) -> Replay:
+        needs = agent.experience
+        assert isinstance(needs, Replayed)
+        rows = self.round_length(agent)
+        return Replay.sized(needs, self.spec, self.streams, rows, not self.obs_on_host)
 
-    def _from_replay(
+    def most_owed(self, agent: Agent) -> int:
+        """The most batches that one round's steps can earn."""
+        needs = self.replay(agent).needs
+        return -(-self.round_length(agent) * self.streams // needs.every) * needs.batches
+
+    def store(
+        self, agent: Agent, state: LearnerState, kept: ReplayState, trajectory: Trajectory
+    ) -> tuple[LearnerState, ReplayState, jax.Array]:
+        """Add to replay, and say how many batches are now owed."""
+        replay = self.replay(agent)
+        needs, kept = replay.needs, replay.add(kept, trajectory)
+        fault = state.fault.check_data(trajectory, state.train.steps, self.axis_name)
+        train = agent.observe(state.train, trajectory, self.axis_name)
+        warm = train.steps.reached(Counter.of(needs.warmup)) & replay.ready(kept)
+        credit = state.credit + jnp.where(warm, train.steps.since(state.train.steps), 0)
+        state = state.replace(train=train, credit=credit % needs.every, fault=fault)
+        return state, kept, credit // needs.every * needs.batches
+
+    def repay(
         self,
         agent: Agent,
-        needs: Replayed,
         state: LearnerState,
-        memory: ReplayState,
+        kept: ReplayState,
         totals: Totals,
-        trajectory: Trajectory,
+        owed: jax.Array,
+        most: int,
+        fetched: tuple[Draw, Any] | None = None,
     ) -> tuple[LearnerState, ReplayState, Totals]:
-        replay = self._replay(agent, needs)
-        memory = replay.add(memory, trajectory)
-        train = agent.observe(state.train, trajectory, self.axis_name)
-        warm = train.steps.reached(Counter.of(needs.warmup)) & replay.ready(memory)
-        credit = state.credit + jnp.where(warm, train.steps.since(state.train.steps), 0)
+        """Learn from `owed` batches, but at most `most`.
 
-        def one_batch(_: jax.Array, loop: Any) -> Any:
+        With `obs_on_host`, `fetched` has that many draws from `draw_ahead`, and their observations.
+        """
+        replay = self.replay(agent)
+
+        def one_batch(index: jax.Array, loop: Any) -> Any:
             state, priorities, totals = loop
-            key, sample_key, update_key = jax.random.split(state.key, 3)
-            current = memory.replace(**priorities)
-            size, progress = needs.batch_size // self.shards, agent.progress(state.train)
-            batch, slots = replay.sample(
-                current, self.own_key(sample_key), size, progress, self.axis_name
-            )
-            train, info = self._reuse(agent, state.train, batch, update_key, needs.reuse)
-            current = replay.reprioritize(current, slots, info.priorities)
+            key, draw_key, update_key = jax.random.split(state.key, 3)
+            current = kept.replace(**priorities)
+            if fetched is None:
+                draw, spans = self._draw(agent, state.train, current, draw_key), None
+            else:
+                draw, spans = jax.tree.map(lambda x: x[index], fetched)
+            batch = replay.batch(current, draw, spans)
+            train, info = self._reuse(agent, state.train, batch, update_key, replay.needs.reuse)
+            current = replay.reprioritize(current, draw.slots, info.priorities)
             fault = state.fault.check_loss(info.metrics["loss"], train.steps)
             state = state.replace(train=train, key=key, fault=fault)
             return state, _priorities(current), totals.add(info.metrics)
 
         # The ring stays outside the loop's carry, where vmap would copy it on every turn.
-        start = state.replace(train=train, credit=credit % needs.every), _priorities(memory), totals
-        batches = credit // needs.every * needs.batches
-        state, priorities, totals = jax.lax.fori_loop(0, batches, one_batch, start)
-        return state, memory.replace(**priorities), totals
+        start = state, _priorities(kept), totals
+        state, priorities, totals = loops.repeat(owed, most, one_batch, start)
+        return state, kept.replace(**priorities), totals
+
+    def draw_ahead(self, agent: Agent, state: LearnerState, kept: ReplayState, count: int) -> Draw:
+        """The next `count` draws, from the keys that `repay` would use and today's priorities."""
+
+        def one_draw(key: jax.Array, _: None) -> tuple[jax.Array, Draw]:
+            key, draw_key, _update_key = jax.random.split(key, 3)
+            return key, self._draw(agent, state.train, kept, draw_key)
+
+        return jax.lax.scan(one_draw, state.key, length=count)[1]
+
+    def _draw(self, agent: Agent, train: TrainState, kept: ReplayState, key: jax.Array) -> Draw:
+        replay = self.replay(agent)
+        size = replay.needs.batch_size // self.shards
+        return replay.draw(kept, self.own_key(key), size, agent.progress(train), self.axis_name)
 
     def _reuse(
         self, agent: Agent, train: TrainState, batch: Batch, key: jax.Array, times: int
@@ -196,5 +224,5 @@ def _last_step(trajectory: Trajectory) -> Any:
     return timestep, *jax.tree.map(lambda x: x[-1], (trajectory.action, trajectory.extras))
 
 
-def _priorities(memory: ReplayState) -> dict[str, Any]:
-    return {"tree": memory.tree, "max_priority": memory.max_priority}
+def _priorities(kept: ReplayState) -> dict[str, Any]:
+    return {"tree": kept.tree, "max_priority": kept.max_priority}

@@ -20,10 +20,12 @@ class Trained(NamedTuple):
     returns: jax.Array
 
 
-def train(rounds: Rounds, agent: Agent, key: jax.Array, steps: int, points: int) -> Trained:
+def train(
+    rounds: Rounds, agent: Agent, key: jax.Array, steps: int, points: int, metrics: list[str]
+) -> Trained:
     """Under `vmap`, all members go on until the last has taken `steps` steps."""
     run = rounds.init(agent, key)
-    totals = zero_totals(rounds.metric_names(agent, run.learner))
+    totals = zero_totals(metrics)
 
     def unfinished(loop: Any) -> jax.Array:
         return _in_any_member(~loop[0].learner.train.steps.reached(Counter.of(steps)))

@@ -35,9 +35,6 @@ class Rounds:
     def streams(self) -> int:
         return self.learner.streams
 
-    def metric_names(self, agent: Agent, state: LearnerState) -> list[str]:
-        return self.learner.metric_names(agent, state.train)
-
     def init(self, agent: Agent, key: jax.Array) -> Snapshot:
         learner_key, env_key = jax.random.split(key)
         state = self.learner.init(agent, learner_key)
@@ -49,17 +46,17 @@ class Rounds:
         if self.learner.axis_name is not None:
             shard, shards = jax.lax.axis_index(self.learner.axis_name), self.learner.shards
             actors = jax.tree.map(lambda x: x.reshape(shards, -1, *x.shape[1:])[shard], actors)
-        return Snapshot(state, actors, self.learner.empty_memory(agent, state.train))
+        return Snapshot(state, actors, self.learner.nothing_kept(agent, state.train))
 
     def round(self, agent: Agent, run: Snapshot, totals: Totals) -> tuple[Snapshot, Totals, Tally]:
         key, collect_key = jax.random.split(run.learner.key)
         actors, trajectory, tallies = self.collect(
             agent, run.learner.train.policy, run.actors, self.learner.own_key(collect_key)
         )
-        state, memory, totals = self.learner.learn(
-            agent, run.learner.replace(key=key), run.memory, totals, trajectory
+        state, kept, totals = self.learner.learn(
+            agent, run.learner.replace(key=key), run.kept, totals, trajectory
         )
-        return Snapshot(state, actors, memory), totals, tallies
+        return Snapshot(state, actors, kept), totals, tallies
 
     def collect(
         self, agent: Agent, policy: Policy, start: Actors, key: jax.Array
@@ -99,15 +96,12 @@ class StaleRounds(Rounds):
     def streams(self) -> int:
         return self.learner.streams * self.workers
 
-    def metric_names(self, agent: Agent, state: LearnerState) -> list[str]:
-        return [*super().metric_names(agent, state), "staleness"]
-
     def init(self, agent: Agent, key: jax.Array) -> Snapshot:
-        state, actors, memory = super().init(agent, key)
+        state, actors, kept = super().init(agent, key)
         actors = jax.tree.map(lambda x: x.reshape(self.workers, -1, *x.shape[1:]), actors)
-        alike = stale.Copy.of(state.train), stale.own_statistics(agent, state.train), memory
-        copies, statistics, memory = jax.tree.map(lambda x: jnp.stack([x] * self.workers), alike)
-        return Snapshot(state, (actors, copies, statistics), memory)
+        alike = stale.Copy.of(state.train), stale.own_statistics(agent, state.train), kept
+        copies, statistics, kept = jax.tree.map(lambda x: jnp.stack([x] * self.workers), alike)
+        return Snapshot(state, (actors, copies, statistics), kept)
 
     def round(self, agent: Agent, run: Snapshot, totals: Totals) -> tuple[Snapshot, Totals, Tally]:
         actors, copies, statistics = run.actors
@@ -128,9 +122,9 @@ class StaleRounds(Rounds):
         keys = jnp.stack([collect_key, loss_key])[None]
         others = jax.random.split(jax.random.fold_in(key, 2**20), (self.workers - 1, 2))
         keys = jnp.concatenate([keys, others])
-        actors, memory, tallies, gradients = jax.vmap(work)(actors, copies, run.memory, keys)
+        actors, kept, tallies, gradients = jax.vmap(work)(actors, copies, run.kept, keys)
         (state, totals), (copies, statistics) = jax.lax.scan(
             deliver, (run.learner.replace(key=key), totals), (gradients, statistics)
         )
         tallies = jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(-1, self.streams), tallies)
-        return Snapshot(state, (actors, copies, statistics), memory), totals, tallies
+        return Snapshot(state, (actors, copies, statistics), kept), totals, tallies

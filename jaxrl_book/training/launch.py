@@ -9,6 +9,8 @@ import jax
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.errors import InputError
+from jaxrl_book.runners import hardware
+from jaxrl_book.runners.cluster import process_number
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.algorithms import split
 from jaxrl_book.runs.planning.options import RESUMABLE
@@ -19,10 +21,13 @@ from jaxrl_book.training.recorder import Callback
 from jaxrl_book.training.session import Session, latest_checkpoint
 
 
-def own_folder(path: str | Path) -> RunFolder:
-    """Each process of a cluster writes its own folder, so the disk need not be shared."""
-    index = jax.process_index()
-    return RunFolder(Path(path) / f"process-{index}" if index else path)
+def own_folder(path: str | Path, number: int | None = None) -> RunFolder:
+    """Each process of a cluster writes its own folder, so the disk need not be shared.
+
+    `number` is for a process that has yet to join its cluster.
+    """
+    number = process_number() if number is None else number
+    return RunFolder(Path(path) / f"process-{number}" if number else path)
 
 
 def start(
@@ -88,9 +93,11 @@ def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
         spread = f"{options.actors} actor(s) with {spread} each"
     display.say(f"{type(plan.agent).__name__}, {plan.preset} preset, on {plan.source.describe()}")
     display.say(
-        f"{options.steps:,} steps, {spread}, seed {options.seed}, {options.devices} "
-        f"{jax.default_backend()} device(s). Writing to {folder.path}"
+        f"{options.steps:,} steps, {spread}, seed {options.seed}, "
+        f"{hardware.describe(options.devices)}. Writing to {folder.path}"
     )
+    if card := hardware.unused_card():
+        display.warn(card)
     for notice in plan.notices():
         display.say(notice)
 

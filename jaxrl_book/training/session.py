@@ -12,12 +12,13 @@ import numpy as np
 
 from jaxrl_book.core.experience import Replayed
 from jaxrl_book.errors import InputError, TrainingError
+from jaxrl_book.runners import hardware
 from jaxrl_book.runners.base import Runner
-from jaxrl_book.runners.devices import gather
+from jaxrl_book.runners.cluster import gather, process_number
 from jaxrl_book.runners.evaluation import evaluate
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.plan import Plan
-from jaxrl_book.runs.storage.checkpoints import KEEP, Checkpoint, fill_memory
+from jaxrl_book.runs.storage.checkpoints import KEEP, Checkpoint, fill_kept
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.training.recorder import Callback, Recorder
 from jaxrl_book.training.signals import Interrupted, StopRequest
@@ -81,8 +82,8 @@ class Session:
         stop = self._stop.event if jax.process_count() == 1 else threading.Event()
         runner = self._plans[0].layout.runner(agents, seeds, stop)
         if resumed := [checkpoint for checkpoint in self._checkpoints if checkpoint]:
-            snapshots = [c.snapshot(runner.snapshot(i)) for i, c in enumerate(resumed)]
-            runner.restore(snapshots, fill_memory)
+            saved = [c.saved(runner.snapshot(i)) for i, c in enumerate(resumed)]
+            runner.restore(saved, fill_kept)
             self._explain_resume(resumed[0])
         for plan, folder, checkpoint in zip(
             self._plans, self._folders, self._checkpoints, strict=True
@@ -102,6 +103,8 @@ class Session:
                 "The simulator's state cannot be saved, so episodes that were in progress are cut "
                 "there and new ones begin."
             )
+        elif notice := hardware.unrepeatable_kernels():
+            self._display.say(notice)
         replayed = isinstance(plan.agent.experience, Replayed)
         if replayed and checkpoint.steps and not checkpoint.has_replay:
             self._display.say("The checkpoint has no replay, so replay starts empty.")
@@ -153,7 +156,7 @@ class Session:
     def _evaluate(self) -> None:
         for member, (plan, recorder) in enumerate(zip(self._plans, self._recorders, strict=True)):
             evaluation, options = None, plan.options
-            if options.eval_episodes and jax.process_index() == 0:
+            if options.eval_episodes and process_number() == 0:
                 policy = self._policies[member]
                 returns = evaluate(
                     plan.agent, policy, plan.source, options.eval_episodes, options.seed

@@ -16,7 +16,7 @@ from jaxrl_book.analysis import statistics
 from jaxrl_book.envs.names import EnvOptions
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
-from jaxrl_book.runners.choose import free_bytes
+from jaxrl_book.runners import hardware, room
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.algorithms import agent_class, split
 from jaxrl_book.runs.planning.options import RunOptions
@@ -32,6 +32,7 @@ from jaxrl_book.training.session import Session, latest_checkpoint
 
 _HEAD = ("algo", "env", "preset")
 _MOST_TOGETHER = 128
+_SHARE_OF_FREE = 0.5  # a footprint is an estimate, and a smaller group costs little
 # Options that decide which environment is made.
 _ENV_OPTIONS = [f.name for f in dataclasses.fields(EnvOptions) if f.name != "threaded"] + ["actors"]
 
@@ -88,6 +89,9 @@ def run_sweep(sweep: Sweep, path: Path, display: Display) -> list[Result]:
 
         waiting = [m for m in members if m.folder.read_summary().get("status") != "finished"]
         display.say(f"{len(members)} runs in {path}, {len(members) - len(waiting)} finished.")
+        display.say(f"Using {hardware.describe(max(m.plan.options.devices for m in members))}.")
+        if card := hardware.unused_card():
+            display.warn(card)
         for group in _groups(waiting):
             _train(group, display)
         results = _results(members)
@@ -136,8 +140,8 @@ def _groups(members: list[Member]) -> Iterator[list[Member]]:
         key = (jax.tree.structure(plan.agent), id(plan.source), options) if shared else index
         alike.setdefault(key, []).append(member)
     for group in alike.values():
-        each = group[0].plan.layout.replay_bytes(group[0].plan.agent)
-        size = max(1, min(_MOST_TOGETHER, free_bytes() // (2 * each + 1)))
+        each = group[0].plan.layout.footprint(group[0].plan.agent).total
+        size = max(1, min(_MOST_TOGETHER, int(_SHARE_OF_FREE * room.free_on_device() / each)))
         yield from (group[start : start + size] for start in range(0, len(group), size))
 
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 import jax
 
+from jaxrl_book.xla import platform
+
 
 @contextlib.contextmanager
 def generator(quick: bool) -> Iterator[None]:
@@ -16,6 +18,6 @@ def generator(quick: bool) -> Iterator[None]:
 
     XLA cannot compile Philox into a program that spans several devices.
     """
-    use_philox = quick and jax.default_backend() == "cpu"
+    use_philox = quick and platform.is_cpu()
     with jax.default_prng_impl("philox4x32" if use_philox else "threefry2x32"):
         yield

@@ -17,6 +17,8 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jax.lax import optimization_barrier as barrier
 
+from jaxrl_book.xla import platform
+
 _LAYOUTS = ("NHWC", "HWIO", "NHWC")
 _SHORT_ROW = 128
 _FITS_CACHE, _HUGE = 2**17, 2**20  # weights
@@ -26,7 +28,7 @@ _WORD = 4  # bytes
 def compiler_options() -> dict[str, Any]:
     """For `jax.jit`. By default, XLA's CPU backend also hands convolutions and reductions to its
     matrix library, which is slower at both."""
-    if jax.default_backend() != "cpu":
+    if not platform.is_cpu():
         return {}
     return {
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
@@ -42,7 +44,7 @@ def all_at_once(grads: Any) -> Any:
     them. Its own cure, `xla_cpu_copy_insertion_use_region_analysis`, can give wrong results.
     """
     leaves = [g for g in jax.tree.leaves(grads) if g.size]
-    if jax.default_backend() != "cpu" or all(g.size <= _FITS_CACHE for g in leaves):
+    if not platform.is_cpu() or all(g.size <= _FITS_CACHE for g in leaves):
         return grads
     zero = 0 * jnp.stack([g.ravel()[0] for g in leaves]).sum()
     return jax.tree.map(lambda g: g + zero.astype(g.dtype), grads)
@@ -50,7 +52,7 @@ def all_at_once(grads: Any) -> Any:
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Unpadded. `x` is [N, H, W, C] of any dtype, and `kernel` is [k, k, C, features]."""
-    if jax.default_backend() != "cpu":
+    if not platform.is_cpu():
         return native(x, kernel, stride)
     if x.shape[2] * x.shape[3] <= _SHORT_ROW:
         return by_banded_matrix(x, kernel, stride)
@@ -61,14 +63,14 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 def add_bias(y: jax.Array, bias: jax.Array) -> jax.Array:
     """`y` is [N, H, W, features], and `bias` is [1 or N, features]."""
-    if jax.default_backend() != "cpu":
+    if not platform.is_cpu():
         return y + bias[:, None, None]
     return _spread(y.reshape(len(bias), -1, y.shape[-1]), bias).reshape(y.shape)
 
 
 def dense_product(x: jax.Array, kernel: jax.Array, _axes: Any, precision: Any = None) -> jax.Array:
     """`x @ kernel`, as the `dot_general` of an `nn.Dense`."""
-    if jax.default_backend() != "cpu":
+    if not platform.is_cpu():
         return jnp.matmul(x, kernel, precision=precision)
     return _product(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], kernel.shape[1])
 

@@ -13,7 +13,7 @@ from jaxrl_book.core.spec import Continuous, Discrete, Observation, Spec
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, small
 from tests.parity import torch_reference as reference
 
-pytestmark = pytest.mark.parity
+pytestmark = [pytest.mark.parity, pytest.mark.accelerator]
 
 BOX = Spec(Observation((3,)), Continuous((-2.0, 0.0), (2.0, 5.0)))
 ATARI = Spec(Observation((4, 84, 84), "uint8", "frames"), Discrete(3))

@@ -27,6 +27,9 @@ class RunOptions(Settings):
         needs={"lockstep": (False,), "actors": (...,)},
     )
     devices: int = setting(1, "Devices that share each update, in each process.", at_least=1)
+    replay_on: Literal["auto", "device", "host"] = setting(
+        "auto", "Where replay lives. auto is the device if it fits there, and else host memory."
+    )
     env_kwargs: dict[str, Any] | None = setting(None, "Arguments for the environment.")
     max_episode_steps: int | None = setting(
         None, "Time limit. none keeps the environment's own.", at_least=1
@@ -53,6 +56,7 @@ class RunOptions(Settings):
 RESUMABLE = (
     "steps",
     "devices",
+    "replay_on",
     "log_every",
     "checkpoint_every",
     "checkpoint_seconds",

@@ -1,6 +1,7 @@
 """From layers of settings to a checked plan. Nothing here compiles a learner or writes a file."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from jaxrl_book.core.experience import Replayed
 from jaxrl_book.envs import names
 from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import InputError
+from jaxrl_book.runners import hardware
 from jaxrl_book.runners.choose import Layout, has_workers
 from jaxrl_book.runs.planning.algorithms import Layer, agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.planning.options import RunOptions
@@ -34,15 +36,18 @@ class Plan:
     def algo(self) -> str:
         return algo_name(type(self.agent)) or config.CUSTOM
 
-    @property
+    @functools.cached_property
     def layout(self) -> Layout:
         o = self.options
-        return Layout(self.source, o.num_envs, o.actors, o.devices, 0 if o.lockstep else o.max_lag)
+        lag = 0 if o.lockstep else o.max_lag
+        return Layout(self.source, o.num_envs, o.actors, o.devices, lag, o.replay_on)
 
     def to_config(self) -> dict[str, Any]:
         options = self.options.in_effect()
         if self.layout.is_compiled or has_workers(self.agent):
             options.pop("max_lag", None)
+        if self.options.replay_on == "auto":
+            del options["replay_on"]
         if isinstance(self.source, AtariSource):
             protocol = self.source.protocol
             options |= {"sticky_actions": protocol.sticky_actions, "life_loss": protocol.life_loss}
@@ -60,10 +65,14 @@ class Plan:
         self.layout.check(self.agent)
 
     def notices(self) -> list[str]:
-        needs = self.agent.experience
+        needs, notices = self.agent.experience, [self.layout.describe_replay(self.agent)]
+        if self.options.lockstep:
+            notices.append(hardware.unrepeatable_kernels())
         if isinstance(needs, Replayed) and needs.warmup >= self.options.steps:
-            return [f"The run ends within warmup_steps ({needs.warmup:,}), so it will not learn."]
-        return []
+            notices.append(
+                f"The run ends within warmup_steps ({needs.warmup:,}), so it will not learn."
+            )
+        return [notice for notice in notices if notice]
 
 
 def resolve_env(env: Any, options: RunOptions, threaded: bool, notify: Notify) -> Source:

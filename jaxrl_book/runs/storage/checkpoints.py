@@ -19,11 +19,14 @@ import jax
 import numpy as np
 
 from jaxrl_book.errors import InputError, TrainingError
-from jaxrl_book.runners.base import Snapshot
+from jaxrl_book.replay.ring import Ring
+from jaxrl_book.runners.base import Saved, Snapshot
 from jaxrl_book.runs.storage import large_arrays
 from jaxrl_book.runs.storage.files import FORMAT_VERSION, check_version, sync, write_json
+from jaxrl_book.runs.storage.large_arrays import Filled
 
 KEEP = 2
+_KEPT = "memory"  # what the files in replay/ start with
 
 
 def _named(tree: Any, prefix: str) -> dict[str, Any]:
@@ -93,25 +96,45 @@ class Checkpoint:
             trees[prefix] = jax.tree.unflatten(jax.tree.structure(tree), leaves)
         return trees
 
-    def snapshot(self, like: Snapshot) -> Snapshot:
-        """The checkpoint itself stands for the memory, which `fill_memory` reads in place."""
+    def saved(self, like: Snapshot) -> Saved:
         rest = like.learner.replace(train=None)
-        saved = self.read(train=like.learner.train, learner=rest, actors=like.actors)
-        return Snapshot(saved["learner"].replace(train=saved["train"]), saved["actors"], self)
+        trees = self.read(train=like.learner.train, learner=rest, actors=like.actors)
+        kept_in = self.path / "replay" if self.has_replay else None
+        return Saved(trees["learner"].replace(train=trees["train"]), trees["actors"], kept_in)
 
 
-def fill_memory(snapshots: Sequence[Snapshot], empty: Any) -> Any:
+def fill_kept(saved: Sequence[Saved], empty: Any) -> Any:
     """Read the replay of one run, or of a stack of runs, into the runner's own arrays."""
-    checkpoints: list[Checkpoint] = [snapshot.memory for snapshot in snapshots]
-    if not all(checkpoint.has_replay for checkpoint in checkpoints):
+    folders = [one.kept_in for one in saved if one.kept_in]
+    if len(folders) < len(saved):
         return empty
-    filled = []
-    for name, array in _named(empty, "memory").items():
-        paths = [checkpoint.path / "replay" / f"{name}.bin" for checkpoint in checkpoints]
-        if sum(path.stat().st_size for path in paths if path.exists()) != array.nbytes:
-            raise InputError(f"the replay in {checkpoints[0].path} does not fit this run: {name}")
-        filled.append(large_arrays.restore(array, paths))
-    return jax.tree.unflatten(jax.tree.structure(empty), filled)
+
+    def read(name: str, array: Any, filled: Filled | None) -> Any:
+        paths = [folder / f"{name}.bin" for folder in folders]
+        expected = sum(part.nbytes for part in large_arrays.local_parts(array))
+        if sum(path.stat().st_size for path in paths if path.exists()) != expected:
+            raise InputError(f"the replay in {folders[0].parent} does not fit this run: {name}")
+        return large_arrays.restore(array, paths, filled)
+
+    # The rings' sizes come first, because they say which rows are worth reading.
+    arrays, structure, rows = _named(empty, _KEPT), jax.tree.structure(empty), _filled_rows(empty)
+    arrays |= {name: read(name, x, None) for name, x in arrays.items() if name not in rows}
+    rows = _filled_rows(jax.tree.unflatten(structure, arrays.values()))
+    arrays |= {name: read(name, arrays[name], filled) for name, filled in rows.items()}
+    return jax.tree.unflatten(structure, arrays.values())
+
+
+def _filled_rows(kept: Any) -> dict[str, Filled]:
+    """For each array that holds a ring's rows, how many of them have been written."""
+
+    def of_ring(ring: Any) -> Any:
+        if not isinstance(ring, Ring):
+            return None
+        rows = max(int(np.asarray(part).max()) for part in large_arrays.local_parts(ring.size))
+        filled = jax.tree.map(lambda _: Filled(ring.size.ndim, rows), ring.rows)
+        return ring.replace(rows=filled, cursor=None, size=None)
+
+    return _named(jax.tree.map(of_ring, kept, is_leaf=lambda x: isinstance(x, Ring)), _KEPT)
 
 
 class Checkpoints:
@@ -134,8 +157,10 @@ class Checkpoints:
         try:
             (partial / "replay").mkdir(parents=True)
             _write_state(partial, {name: np.asarray(x) for name, x in arrays.items()})
-            for name, array in _named(snapshot.memory if with_replay else None, "memory").items():
-                large_arrays.save(array, partial / "replay" / f"{name}.bin")
+            kept = snapshot.kept if with_replay else None
+            rows = _filled_rows(kept)
+            for name, array in _named(kept, _KEPT).items():
+                large_arrays.save(array, partial / "replay" / f"{name}.bin", rows.get(name))
             files = sorted(path for path in partial.rglob("*") if path.is_file())
             sums = {p.relative_to(partial).as_posix(): large_arrays.checksum(p) for p in files}
             head = {"format_version": FORMAT_VERSION, "env_steps": steps, "has_replay": with_replay}

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.checkpoints import Checkpoints
 from jaxrl_book.runs.storage.files import check_version, write_atomically, write_json
+from jaxrl_book.runs.storage.tables import read_table
 
 _OURS = ("config.toml", "metrics.csv", "episodes.csv", "summary.json", "checkpoints", "sweep.json")
 
@@ -69,6 +71,12 @@ class RunFolder:
 
     def read_config(self) -> dict[str, Any]:
         return config.read(self.path / "config.toml")
+
+    def read_episodes(self) -> dict[str, np.ndarray]:
+        return read_table(self.episodes)
+
+    def read_metrics(self) -> dict[str, np.ndarray]:
+        return read_table(self.metrics)
 
     def read_codec(self) -> Codec:
         return Codec(**self._read_json("spaces.json"))

@@ -1,15 +1,18 @@
-"""Save and restore replay in pieces. Orbax would hold two more copies of it in memory.
+"""Save and restore replay in slices, so that neither the host nor a device holds a second copy.
 
-Each array is one file of raw bytes in C order. Pieces that are all zeros, such as the unused part
-of a ring, are left as holes, so a young replay takes little disk.
+Each array is one file of raw bytes in C order. Rows that were never filled are not touched: they
+are holes in the file, so a young replay takes little time and little disk.
 """
 
+import errno
 import functools
+import math
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import jax
 import numpy as np
@@ -17,71 +20,136 @@ import numpy as np
 _PIECE_BYTES = 2**22
 
 
-def _shards(array: jax.Array) -> list[Any]:
-    return sorted(array.addressable_shards, key=lambda shard: shard.index[0].start or 0)
+@dataclass(frozen=True)
+class Filled:
+    """Only the first `rows` along `axis` hold anything."""
+
+    axis: int
+    rows: int
 
 
-def save(array: jax.Array, path: Path) -> None:
+class _Piece(NamedTuple):
+    start: tuple[int, ...]
+    shape: tuple[int, ...]
+    offset: int
+
+    @property
+    def slices(self) -> tuple[slice, ...]:
+        return tuple(slice(a, a + n) for a, n in zip(self.start, self.shape, strict=True))
+
+
+def local_parts(array: Any) -> list[Any]:
+    """This process's share of an array: one part per device, in order, or the NumPy array."""
+    if isinstance(array, np.ndarray):
+        return [array]
+    shards = sorted(array.addressable_shards, key=lambda shard: shard.index[0].start or 0)
+    return [shard.data for shard in shards]
+
+
+def save(array: Any, path: Path, filled: Filled | None = None) -> None:
+    parts = local_parts(array)
     with path.open("wb") as file:
-        for shard in _shards(array):
-            data = np.asarray(shard.data).reshape(-1).view(np.uint8)  # no copy on a CPU
-            for start in range(0, len(data), _PIECE_BYTES):
-                piece = data[start : start + _PIECE_BYTES]
-                if piece.max():
-                    file.write(piece.data)
-                else:
-                    file.seek(len(piece), os.SEEK_CUR)
-        file.truncate()
+        for number, part in enumerate(parts):
+            for piece in _pieces(part, filled):
+                data = _bytes(np.ascontiguousarray(_take(part, piece)))
+                if data.max():
+                    file.seek(number * part.nbytes + piece.offset)
+                    file.write(data.data)
+        file.truncate(len(parts) * parts[0].nbytes)
+
+
+def restore(empty: Any, paths: Sequence[Path], filled: Filled | None = None) -> Any:
+    """Fill an array in place from files of one size, laid end to end. A JAX array is donated."""
+    parts, sharding = local_parts(empty), getattr(empty, "sharding", None)
+    for number, part in enumerate(parts):
+        for piece in _pieces(part, filled):
+            data = np.empty(piece.shape, part.dtype)
+            _read_into(_bytes(data), paths, number * part.nbytes + piece.offset)
+            parts[number] = _put(parts[number], data, piece)
+    if sharding is None or isinstance(sharding, jax.sharding.SingleDeviceSharding):
+        return parts[0]
+    return jax.make_array_from_single_device_arrays(empty.shape, sharding, parts)
 
 
 def checksum(path: Path) -> int:
-    crc = 0
-    with path.open("rb") as file:
-        while piece := file.read(_PIECE_BYTES):
-            crc = zlib.crc32(piece, crc)
+    """The CRC-32 of the whole file. Holes count as the zeros that they are, but are not read."""
+    crc, size = 0, path.stat().st_size
+    with path.open("rb", buffering=0) as file:
+        for start in range(0, size, _PIECE_BYTES):
+            if _next_data(file, start, size) >= start + _PIECE_BYTES:
+                crc = _after_zeros(crc)
+            else:
+                file.seek(start)
+                crc = zlib.crc32(file.read(_PIECE_BYTES), crc)
     return crc
 
 
-def restore(empty: jax.Array, paths: Sequence[Path]) -> jax.Array:
-    """Fill an array, which is donated, from files laid end to end."""
-    shape, sharding, width = empty.shape, empty.sharding, empty.shape[-1]
-    shards = [shard.data for shard in _shards(empty)]
-    rows_per_piece = max(1, _PIECE_BYTES // (width * empty.dtype.itemsize))
-    with _Concatenated(paths) as source:
-        for index, shard in enumerate(shards):
-            for start, count in _pieces(shard.size // width, rows_per_piece):
-                piece = np.empty((count, width), shard.dtype)
-                source.read_into(piece.reshape(-1).view(np.uint8))
-                shard = _put(shard, piece, start).block_until_ready()
-            shards[index] = shard
-    if len(shards) == 1 and isinstance(sharding, jax.sharding.SingleDeviceSharding):
-        return shards[0]
-    return jax.make_array_from_single_device_arrays(shape, sharding, shards)
+def _pieces(array: Any, filled: Filled | None) -> Iterator[_Piece]:
+    """Contiguous blocks of one shape, so one program moves them all. The last two may overlap."""
+    if not array.size:
+        return
+    shape = array.shape
+    strides = [math.prod(shape[axis + 1 :]) * array.dtype.itemsize for axis in range(len(shape))]
+    axis = next(axis for axis, stride in enumerate(strides) if stride <= _PIECE_BYTES)
+    count = min(shape[axis], _PIECE_BYTES // strides[axis])
+    ends = [filled.rows if filled and filled.axis == a else size for a, size in enumerate(shape)]
+    for outer in np.ndindex(*ends[:axis]):
+        for first in range(0, ends[axis], count):
+            start = (*outer, min(first, shape[axis] - count), *(0 for _ in shape[axis + 1 :]))
+            offset = sum(a * stride for a, stride in zip(start, strides, strict=True))
+            yield _Piece(start, (*(1 for _ in outer), count, *shape[axis + 1 :]), offset)
 
 
-def _pieces(total: int, size: int) -> Iterator[tuple[int, int]]:
-    return ((start, min(size, total - start)) for start in range(0, total, size))
+_slice = jax.jit(jax.lax.dynamic_slice, static_argnums=2)
+# No reshape, so it is in place however little XLA optimises.
+_overwrite = jax.jit(jax.lax.dynamic_update_slice, donate_argnums=0)
 
 
-@functools.partial(jax.jit, donate_argnums=0)
-def _put(array: jax.Array, rows: jax.Array, start: int) -> jax.Array:
-    table = array.reshape(-1, rows.shape[1])
-    return jax.lax.dynamic_update_slice_in_dim(table, rows, start, 0).reshape(array.shape)
+def _take(array: Any, piece: _Piece) -> Any:
+    if isinstance(array, np.ndarray):
+        return array[piece.slices]
+    return _slice(array, piece.start, piece.shape)
 
 
-class _Concatenated:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._files = [path.open("rb") for path in paths]
+def _put(array: Any, data: np.ndarray, piece: _Piece) -> Any:
+    if isinstance(array, np.ndarray):
+        array[piece.slices] = data
+        return array
+    return _overwrite(array, data, piece.start).block_until_ready()
 
-    def __enter__(self) -> "_Concatenated":
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        for file in self._files:
-            file.close()
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)
 
-    def read_into(self, buffer: np.ndarray) -> None:
-        for file in self._files:
-            buffer = buffer[file.readinto(buffer.data) :]
-        if len(buffer):
-            raise EOFError("the saved replay is shorter than this run's")
+
+def _read_into(buffer: np.ndarray, paths: Sequence[Path], offset: int) -> None:
+    first, offset = divmod(offset, paths[0].stat().st_size)
+    for path in paths[first:]:
+        with path.open("rb") as file:
+            file.seek(offset)
+            buffer, offset = buffer[file.readinto(buffer.data) :], 0
+        if not len(buffer):
+            return
+    raise EOFError("the saved replay is shorter than this run's")
+
+
+def _next_data(file: BinaryIO, start: int, size: int) -> int:
+    try:
+        return file.seek(start, getattr(os, "SEEK_DATA", os.SEEK_SET))
+    except OSError as error:
+        return size if error.errno == errno.ENXIO else start
+
+
+def _after_zeros(crc: int) -> int:
+    result, flips = _effect_of_zeros()
+    for bit, flip in enumerate(flips):
+        result ^= flip * (crc >> bit & 1)
+    return result
+
+
+@functools.cache
+def _effect_of_zeros() -> tuple[int, list[int]]:
+    """A CRC is affine in the value that it starts from, so 33 cases settle all the others."""
+    zeros = bytes(_PIECE_BYTES)
+    base = zlib.crc32(zeros)
+    return base, [zlib.crc32(zeros, 1 << bit) ^ base for bit in range(32)]

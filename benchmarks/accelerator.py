@@ -1,0 +1,174 @@
+"""How the library does on a card; without one, what its loop would ask of a card.
+
+    python -m benchmarks.accelerator [--out FILE] [--publish]
+
+It installs nothing and needs no network. PyTorch is left out unless it can use the card too.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks import pong, report
+from benchmarks.race import ENVIRONMENT, Contender, race, speeds
+from jaxrl_book.cli import process
+
+PONG_SECONDS, TURNS, TURN_STEPS = 120, 5, 4_096
+JOBS = {
+    "c51": ("c51", "Pong", "default"),
+    "c51 --preset gpu": ("c51", "Pong", "gpu"),
+    "r2d2 --preset paper": ("r2d2", "Pong", "paper"),
+    "ppo": ("ppo", "Pong", "default"),
+    "dqn on gymnax": ("dqn", "CartPole-v1", "default"),
+}
+# Smaller than the presets', which changes nothing that is uploaded.
+SMALL = {
+    "c51": {"replay_capacity": 4_096},
+    "r2d2": {"replay_capacity": 8_192, "num_envs": 8, "lstm_size": 2, "head_sizes": ()},
+    "ppo": {"epochs": 1},
+}
+LOOPS = {"default": (1, None), "gpu": (4, 2)}  # steps in a round, and actors
+WAITS = [(2, 5), (5, 2), (3, 3), (5, 5)]  # milliseconds of the emulator and of the learner
+
+
+def without_a_card() -> dict[str, Any]:
+    from benchmarks import stand_ins
+    from jaxrl_book.runs.planning.plan import make_plan
+
+    loops, frames, ratios = {}, {}, {}
+    for name, (algo, env, preset) in JOBS.items():
+        loops[name] = stand_ins.loops_of_unknown_length(make_plan(algo, env, preset))
+        if env == "Pong":
+            uploaded = stand_ins.frames_uploaded_per_step(algo, preset, 8, **SMALL[algo])
+            frames[name] = round(uploaded, 2)
+    for name, shape in LOOPS.items():
+        ratios[name] = {
+            f"{a} and {b} ms": round(
+                stand_ins.simulated_step(a / 1e3, b / 1e3, *shape) * 1e3 / max(a, b), 2
+            )
+            for a, b in WAITS
+        }
+    return {
+        "loops_of_unknown_length": loops,
+        "frames_uploaded_per_step": frames,
+        "simulated_round_over_longer_wait": ratios,
+    }
+
+
+def time_to_goal(seconds: float) -> dict[str, Any]:
+    """From launching the command, with nothing compiled yet."""
+    from jaxrl_book.runs.storage.folder import RunFolder
+
+    flags = "--algo c51 --env Pong --preset gpu --no-save-replay --log-every 10000 --out"
+    with tempfile.TemporaryDirectory() as path:
+        command = [sys.executable, "-m", "jaxrl_book.train", *flags.split(), path]
+        environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+        began, busy, steps = time.monotonic(), [], None
+        with subprocess.Popen(command, env=environment, stdout=sys.stderr) as trainer:
+            try:
+                while steps is None and time.monotonic() - began < seconds:
+                    if trainer.poll() is not None:
+                        return {"left_out": f"training ended with status {trainer.returncode}"}
+                    time.sleep(0.5)
+                    episodes = RunFolder(path).read_episodes()
+                    steps = pong.steps_to_goal(episodes)
+                    if len(episodes.get("return", ())):  # it has finished compiling
+                        busy += card_utilisation()
+                taken = round(time.monotonic() - began, 1)
+            finally:
+                trainer.kill()
+    return {
+        "seconds_to_18": None if steps is None else taken,
+        "steps_to_18": steps,
+        "seconds_run": taken,
+        "card_busy": round(statistics.fmean(busy), 2) if busy else None,
+    }
+
+
+def card_utilisation() -> list[float]:
+    """The share of the time in which the busiest card ran a kernel. Empty without nvidia-smi."""
+    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
+    try:
+        words = subprocess.check_output(query, text=True, timeout=5).split()
+        return [max(map(float, words)) / 100]
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return []
+
+
+def steps_per_second(contenders: list[Contender]) -> dict[str, Any]:
+    results = race(contenders, TURNS, launch_together=True)
+    return {
+        name: result if "left_out" in result else round(statistics.median(speeds(result)))
+        for name, result in results.items()
+    }
+
+
+def beside_pytorch(preset: str, has_torch: bool, steps: int) -> dict[str, Any]:
+    ours = Contender("jaxrl_book", f"ours pong_on_card {preset} {steps}")
+    theirs = Contender("pytorch", f"torch_presets pong {preset} {steps}")
+    result = {"pytorch": {"left_out": "PyTorch is missing, or cannot use the card"}}
+    result |= steps_per_second([ours, theirs] if has_torch else [ours])
+    a, b = result[ours.name], result[theirs.name]
+    return result | {"ratio": round(a / b, 2) if type(a) is type(b) is int else None}
+
+
+def with_a_card() -> dict[str, Any]:
+    check = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
+    has_torch = subprocess.run(check, capture_output=True).returncode == 0
+    on_gymnax = [
+        Contender(f"{algo}, {seeds} seed(s)", f"ours gymnax {algo} {seeds}")
+        for algo in ("ppo", "dqn")
+        for seeds in (1, 1_024)
+    ]
+    return {
+        "pong": time_to_goal(PONG_SECONDS),
+        "steps_per_second": {name: beside_pytorch(name, has_torch, TURN_STEPS) for name in LOOPS},
+        "gymnax_steps_per_second": steps_per_second(on_gymnax),
+    }
+
+
+def publish(results: dict[str, Any]) -> None:
+    loops, frames = results["loops_of_unknown_length"], results["frames_uploaded_per_step"]
+    header = ["Run", "Loops of unknown length", "Frames uploaded per step"]
+    report.publish("traffic", header, [[f"`{n}`", loops[n], frames.get(n, "")] for n in loops])
+    ratios = results["simulated_round_over_longer_wait"]
+    rows = [[f"`{name}`", *by_wait.values()] for name, by_wait in ratios.items()]
+    report.publish("simulation", ["Loop of preset", *ratios["default"]], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, help="Write the JSON to this file too.")
+    parser.add_argument("--publish", action="store_true", help="Without a card: update the manual.")
+    args = parser.parse_args()
+    if args.out and (args.out.is_dir() or not os.access(args.out.absolute().parent, os.W_OK)):
+        parser.error(f"cannot write {args.out}")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"]
+    process.prepare()
+    results: dict[str, Any] = {"machine": report.machine()}
+    results["has_accelerator"] = results["machine"]["device"] != "cpu"
+    if results["has_accelerator"]:
+        if args.publish:
+            parser.error("--publish is for the figures that need no card")
+        results |= with_a_card()
+    else:
+        print("JAX sees no accelerator, so speed on one is not measured.", file=sys.stderr)
+        print("The times below are a simulation, round parts that only wait.", file=sys.stderr)
+        results |= without_a_card()
+    print(text := json.dumps(results, indent=2))
+    if args.out:
+        args.out.write_text(text + "\n")
+    if args.publish:
+        report.save("accelerator", results)
+        publish(results)
+
+
+if __name__ == "__main__":
+    main()
