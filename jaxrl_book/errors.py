@@ -2,6 +2,9 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
 
 
 class InputError(ValueError):
@@ -10,6 +13,15 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """A run that had started cannot go on. Commands exit with status 1."""
+
+
+def require(name: str, value: Value, kind: Any, expected: str) -> Value:
+    """`value`, if it is an instance of `kind`."""
+    if not isinstance(value, kind):
+        is_brief = value is None or isinstance(value, str | int | float | type)
+        found = f"{value!r:.60}" if is_brief else f"a {type(value).__name__}"
+        raise InputError(f"{name} must be {expected}, not {found}")
+    return value
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:

@@ -10,7 +10,7 @@ import pytest
 
 import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
-from jaxrl_book.agents.policy_based import PolicyAgent
+from jaxrl_book.agents.parts import actor_critic
 from jaxrl_book.core.values import unrescale
 from jaxrl_book.runs.planning.plan import make_plan
 from jaxrl_book.settings import fields_of
@@ -61,7 +61,7 @@ def values(agent, state, obs):
     carry = agent.initial_carry(state.spec, 1)
 
     def compute():
-        if isinstance(agent, PolicyAgent):
+        if isinstance(agent, actor_critic.Fields):
             return agent.forward(state.params, state, carry, timestep)[1]
         if "memory" in carry:
             actions = np.zeros(first.shape, int)

@@ -82,7 +82,7 @@ def test_replayed_q_equals_acting_q():
         state, _, memory = runner.snapshot(0)
         replay = rounds.learner.replay(agent)
         drawn = jax.jit(lambda m: replay.sample(m, KEY, 16)[0].trajectory)(memory)
-    q = jax.jit(agent.replay)(state.train.params, state.train, drawn)
+    q = jax.jit(agent.after_burn_in)(state.train.params, state.train, drawn)
     assert drawn.timestep.first[2:].any() and not drawn.timestep.first[0].all()
     assert_close(q[:-1], drawn.extras["q"][2:])
 

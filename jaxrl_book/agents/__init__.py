@@ -1,5 +1,6 @@
 """One chapter per algorithm."""
 
+from jaxrl_book.agents import parts
 from jaxrl_book.agents.a2c import A2CGAE, A2CNStep
 from jaxrl_book.agents.a3c import A3C
 from jaxrl_book.agents.async_q import AsyncNStepQ, AsyncQ, AsyncSARSA
@@ -28,6 +29,8 @@ ALGORITHMS: dict[str, type[Agent]] = {
     "c51": C51,
     "r2d2": R2D2,
 }
+# Users may add to `ALGORITHMS`. These are the ones that have presets.
+BUILT_IN = {cls: name for name, cls in ALGORITHMS.items()}
 
 __all__ = [
     "A2CGAE",
@@ -46,4 +49,5 @@ __all__ = [
     "AsyncSARSA",
     "DoubleDQN",
     "DoubleDQNPER",
+    "parts",
 ]

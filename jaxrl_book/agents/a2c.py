@@ -9,28 +9,52 @@ Mnih et al. (2016); Schulman et al. (2016); Graesser and Keng, chapter 6.
 """
 
 import abc
-from typing import Any
+from typing import Any, Literal
 
 import jax
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.policy_based import ActorCriticAgent
-from jaxrl_book.core import masked, returns
+from jaxrl_book.agents.base import Acted, Agent
+from jaxrl_book.agents.parts import (
+    actor_critic,
+)
+from jaxrl_book.core import losses, masked, returns
 from jaxrl_book.core.experience import Rollouts
-from jaxrl_book.core.state import Info, TrainState
-from jaxrl_book.core.stream import Batch
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep
 from jaxrl_book.errors import InputError
 from jaxrl_book.settings import setting
 
 
-class A2C(ActorCriticAgent):
+class A2C(actor_critic.CriticFields, Agent):
     learning_rate: float = 2e-3
     final_rate_fraction: float = 0.05
+    activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
     rollout_length: int = 16
+
+    check = actor_critic.check
+    init_params = actor_critic.init_params
+    forward = actor_critic.forward  # type: ignore[assignment]
+    read = actor_critic.read
+    entropy_bonus = actor_critic.entropy_bonus
+    model = actor_critic.network
+    initial_carry = actor_critic.initial_carry
+    advantages = actor_critic.advantages
 
     @property
     def experience(self) -> Rollouts:
         return Rollouts(self.rollout_length)
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return actor_critic.start(self, super().init(key, spec))
+
+    def act(
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+    ) -> Acted:
+        pi, carry = actor_critic.step(self, policy, carry, timestep)
+        action = pi.mode() if greedy else pi.sample(key)
+        return action, carry, {"log_prob": pi.log_prob(action)}
 
     @abc.abstractmethod
     def targets(self, segment: returns.Segment) -> jax.Array:
@@ -52,8 +76,8 @@ class A2C(ActorCriticAgent):
         def mean(x: jax.Array) -> jax.Array:
             return masked.mean(batch.weight * x, valid, axis_name)
 
-        policy_loss = -mean(pi.log_prob(trajectory.action) * advantage)
-        value_loss = mean((g - segment.value[:-1]) ** 2)
+        policy_loss = mean(losses.policy_gradient(pi.log_prob(trajectory.action), advantage))
+        value_loss = mean(losses.td_loss(segment.value[:-1], g))
         entropy = mean(pi.entropy())
         loss = policy_loss + self.value_weight * value_loss - self.entropy_bonus(state) * entropy
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}

@@ -7,20 +7,21 @@ Gradients are applied one at a time as they arrive. Averaging them would be A2C.
 Mnih et al. (2016).
 """
 
-from typing import Any
+from typing import Any, Literal
 
+import flax.linen as nn
 import jax
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.base import Carry
-from jaxrl_book.agents.policy_based import ActorCriticAgent
-from jaxrl_book.core import masked, returns
+from jaxrl_book.agents.base import Acted, Agent
+from jaxrl_book.agents.parts import (
+    actor_critic,
+)
+from jaxrl_book.core import losses, masked, returns
 from jaxrl_book.core.experience import StaleRollouts
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Info, TrainState
-from jaxrl_book.core.stream import Batch
-from jaxrl_book.networks.actor_critic import ActorCritic
-from jaxrl_book.networks.recurrent import empty_memory
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep
 from jaxrl_book.settings import setting
 
 
@@ -29,30 +30,43 @@ def n_step_return(segment: returns.Segment) -> jax.Array:
     return returns.lambda_returns(segment, 1.0)
 
 
-class A3C(ActorCriticAgent):
+class A3C(actor_critic.CriticFields, Agent):
     """Asynchronous advantage actor-critic, feed-forward or with an LSTM."""
 
     final_rate_fraction: float = 0.05
     max_grad_norm: float | None = 40.0
+    activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
     rollout_length: int = 16
     normalize_rewards: bool = True
     lstm_size: int | None = setting(None, "Put an LSTM after each torso.", at_least=1)
     shared_optimizer: bool = setting(True, "Workers share the optimiser's statistics.")
 
+    check = actor_critic.check
+    init_params = actor_critic.init_params
+    forward = actor_critic.forward  # type: ignore[assignment]
+    read = actor_critic.read
+    entropy_bonus = actor_critic.entropy_bonus
+    advantages = actor_critic.advantages
+
     @property
     def experience(self) -> StaleRollouts:
         return StaleRollouts(self.rollout_length, shared_optimizer=self.shared_optimizer)
 
-    def model(self, spec: Spec) -> ActorCritic:
-        model = super().model(spec)
-        return model.clone(lstm_size=self.lstm_size)
+    def model(self, spec: Spec) -> nn.Module:
+        return actor_critic.network(self, spec, self.lstm_size)
 
     def initial_carry(self, spec: Spec, streams: int) -> Carry:
-        carry = super().initial_carry(spec, streams)
-        if self.lstm_size is None:
-            return carry
-        torsos = range(1 if self.shared_torso else 2)
-        return carry | {"memory": tuple(empty_memory(streams, self.lstm_size) for _ in torsos)}
+        return actor_critic.initial_carry(self, spec, streams, self.lstm_size)
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return actor_critic.start(self, super().init(key, spec))
+
+    def act(
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+    ) -> Acted:
+        pi, carry = actor_critic.step(self, policy, carry, timestep)
+        action = pi.mode() if greedy else pi.sample(key)
+        return action, carry, {"log_prob": pi.log_prob(action)}
 
     def loss(
         self,
@@ -65,10 +79,11 @@ class A3C(ActorCriticAgent):
         trajectory, valid = batch.trajectory, batch.trajectory.valid
         pi, segment = self.read(params, state, trajectory)
         g = stop_gradient((self.target_fn or n_step_return)(segment))
-        squared_error = (g - segment.value[:-1]) ** 2
-        gain = pi.log_prob(trajectory.action) * self.advantages(g, segment, valid, axis_name)
+        squared_error = losses.td_loss(segment.value[:-1], g)
+        advantage = self.advantages(g, segment, valid, axis_name)
 
-        steps = self.value_weight * squared_error - gain - self.entropy_bonus(state) * pi.entropy()
+        steps = losses.policy_gradient(pi.log_prob(trajectory.action), advantage)
+        steps += self.value_weight * squared_error - self.entropy_bonus(state) * pi.entropy()
         metrics = {
             "value_loss": masked.mean(squared_error, valid, axis_name),
             "entropy": masked.mean(pi.entropy(), valid, axis_name),

@@ -14,18 +14,24 @@ from typing import Any, Literal
 import jax
 from jax.lax import stop_gradient
 
+from jaxrl_book.agents.base import Acted, Agent
 from jaxrl_book.agents.dqn import q_learning_target
+from jaxrl_book.agents.parts import (
+    exploration,
+    q_values,
+    target_network,
+)
 from jaxrl_book.agents.sarsa import sarsa_target
-from jaxrl_book.agents.value_based import TargetAgent, choices
-from jaxrl_book.core import masked, returns
+from jaxrl_book.core import losses, masked, returns
 from jaxrl_book.core.experience import StaleRollouts
-from jaxrl_book.core.state import Info, TrainState
-from jaxrl_book.core.stream import Batch, Trajectory
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.core.values import pick
 from jaxrl_book.settings import setting
 
 
-class AsyncValueAgent(TargetAgent):
+class AsyncValueAgent(q_values.Fields, target_network.Fields, exploration.Fields, Agent):
     final_rate_fraction: float = 0.05
     max_grad_norm: float | None = 40.0
     layer_norm: bool = True
@@ -36,9 +42,31 @@ class AsyncValueAgent(TargetAgent):
     rollout_length: int = setting(5, "Steps per environment in each gradient.", at_least=1)
     shared_optimizer: bool = setting(True, "Workers share the optimiser's statistics.")
 
+    check = q_values.check
+    model = q_values.network
+    one_step_transitions = q_values.one_step_transitions
+    sarsa_transitions = q_values.sarsa_transitions
+    target_params = target_network.params
+    initial_carry = exploration.initial_carry
+    explore = exploration.choose
+    epsilon = exploration.epsilon
+
     @property
     def experience(self) -> StaleRollouts:
         return StaleRollouts(self.rollout_length, shared_optimizer=self.shared_optimizer)
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return target_network.start(self, super().init(key, spec))
+
+    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
+        return self.forward(policy.params, policy, obs)
+
+    def act(
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+    ) -> Acted:
+        q = self.action_values(policy, timestep.obs)
+        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        return policy.spec.discrete().from_index(index), carry, {}
 
     @abc.abstractmethod
     def targets(
@@ -58,11 +86,11 @@ class AsyncValueAgent(TargetAgent):
         q = self.forward(params, state, trajectory.timestep.obs)
         q_target = self.forward(self.target_params(params, state), state, trajectory.timestep.obs)
         target = stop_gradient(self.targets(state, trajectory, q, q_target))
-        q_taken = pick(q[:-1], choices(state.spec).to_index(trajectory.action))[: len(target)]
-        td_error, valid = target - q_taken, trajectory.valid[: len(target)]
+        q_taken = pick(q[:-1], state.spec.discrete().to_index(trajectory.action))[: len(target)]
+        valid = trajectory.valid[: len(target)]
 
-        loss = masked.segment_sum(batch.weight * 0.5 * td_error**2, valid)
-        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, td_error * valid)
+        loss = masked.segment_sum(batch.weight * 0.5 * losses.td_loss(q_taken, target), valid)
+        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, (target - q_taken) * valid)
 
 
 class AsyncQ(AsyncValueAgent):

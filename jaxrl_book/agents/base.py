@@ -11,39 +11,28 @@ from typing import Any, Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import optax
 
+from jaxrl_book.agents.parts import optimizer, reward_scaling, target_network
 from jaxrl_book.core import masked, moments
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.experience import Experience
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Info, Policy, TrainState
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import InputError, require
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.torsos import CustomTorso, Torso, check_architecture
-from jaxrl_book.settings import Settings, register_floats_as_leaves, setting
-from jaxrl_book.xla.lowering import all_at_once
+from jaxrl_book.settings import register_floats_as_leaves, setting
 
-Carry = dict[str, Any]
 Acted = tuple[jax.Array, Carry, dict[str, jax.Array]]
 
 _OUR_NETWORK = {"network": ("auto", "mlp", "nature", "small", "minatar")}
-_OUR_OPTIMIZER = {"optimizer": ("adam", "rmsprop", "sgd")}
 
 
-class Agent(Settings, abc.ABC):
+class Agent(optimizer.Fields, abc.ABC):
     """Float fields are pytree leaves, so `vmap` sweeps them; all the others are static."""
 
     gamma: float = setting(0.99, "Discount factor.", at_least=0, at_most=1)
-    learning_rate: float = setting(1e-3, "Step size.", above=0, needs=_OUR_OPTIMIZER)
-    final_rate_fraction: float = setting(
-        1.0,
-        "The learning rate falls linearly to this fraction of itself at the horizon.",
-        at_least=0,
-        at_most=1,
-        needs=_OUR_OPTIMIZER,
-    )
     horizon: int | None = setting(
         None,
         "Steps over which the learning rate and importance exponent anneal. A run sets it to "
@@ -51,13 +40,6 @@ class Agent(Settings, abc.ABC):
         at_least=1,
         at_most=2**62,
     )
-    optimizer: Literal["adam", "rmsprop", "sgd"] | optax.GradientTransformation = setting(
-        "adam", "Optimiser, with PyTorch's defaults."
-    )
-    optimizer_eps: float = setting(
-        1e-8, "Added to the optimiser's divisor.", above=0, needs={"optimizer": ("adam", "rmsprop")}
-    )
-    max_grad_norm: float | None = setting(None, "Clip the gradient to this norm.", above=0)
     network: Literal["auto", "mlp", "nature", "small", "minatar"] | nn.Module = setting(
         "auto", "Torso. auto picks mlp, minatar or nature by the observation."
     )
@@ -105,10 +87,6 @@ class Agent(Settings, abc.ABC):
         """What a runner must supply."""
 
     @abc.abstractmethod
-    def init_params(self, key: jax.Array, spec: Spec) -> Any:
-        """New network parameters."""
-
-    @abc.abstractmethod
     def act(
         self,
         policy: Policy,
@@ -130,6 +108,18 @@ class Agent(Settings, abc.ABC):
     ) -> tuple[jax.Array, Info]:
         """With `axis_name`, the average over devices is the loss of their batches together."""
 
+    def model(self, spec: Spec) -> nn.Module:
+        """The network, from observations with any leading axes."""
+        raise InputError(f"{type(self).__name__} needs a method `model` or `init_params`")
+
+    def init_params(self, key: jax.Array, spec: Spec) -> Any:
+        """New network parameters."""
+        return self.model(spec).init(key, spec.zero_obs(1))["params"]
+
+    def forward(self, params: Any, policy: Policy | TrainState, obs: Any) -> Any:
+        """The network's output for observations with any leading axes."""
+        return self.model(policy.spec).apply({"params": params}, self.inputs(policy, obs))
+
     def check(self, spec: Spec) -> None:
         """Raise an `InputError` if this agent cannot work in such an environment."""
         if isinstance(self.network, str):
@@ -138,12 +128,13 @@ class Agent(Settings, abc.ABC):
             raise InputError("motion_gain needs stacked Atari frames; set it to none")
 
     def init(self, key: jax.Array, spec: Spec) -> TrainState:
-        self.check(spec)
+        """Fresh parameters, with an optimiser and clocks at zero."""
+        self.check(require("spec", spec, Spec, "a Spec, as from env_spec or Spec.vector"))
         params = self.init_params(key, spec)
         return TrainState(
             params=params,
             target_params=None,
-            opt_state=self._transform().init(params),
+            opt_state=optimizer.transformation(self).init(params),
             obs_moments=moments.empty_obs_moments(spec) if self.normalize_obs else None,
             return_moments=None,
             steps=Counter.of(0),
@@ -160,18 +151,23 @@ class Agent(Settings, abc.ABC):
         self, state: TrainState, trajectory: Trajectory, axis_name: str | None = None
     ) -> TrainState:
         """Advance the step clock, which drives every schedule, and the normalisers."""
-        valid = trajectory.valid
+        valid = require("trajectory", trajectory, Trajectory, "a Trajectory").valid
+        steps = masked.total(valid.sum(), axis_name)
         if self.normalize_obs:
             obs = jax.tree.map(lambda x: x[:-1], trajectory.timestep.obs)
             seen = moments.update_obs_moments(state.spec, state.obs_moments, obs, valid, axis_name)
             state = state.replace(obs_moments=seen)
-        return state.replace(steps=state.steps + masked.total(valid.sum(), axis_name))
+        if isinstance(self, reward_scaling.Fields):
+            state = reward_scaling.observe(self, state, trajectory, axis_name)
+        if isinstance(self, target_network.Fields):
+            state = target_network.after_steps(self, state, steps)
+        return state.replace(steps=state.steps + steps)
 
     def update(
         self, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
         """Learn from one batch. Needs no environment, buffer or logger."""
-        batch.check(state.spec)
+        check_update(state, batch)
         return self.descend(state, lambda p: self.loss(p, state, batch, key, axis_name), axis_name)
 
     def descend(
@@ -188,18 +184,10 @@ class Agent(Settings, abc.ABC):
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
         """Apply a gradient, which may have been computed at older parameters."""
-        if self.max_grad_norm is not None:
-            norm = jnp.sqrt(optax.tree.vdot(grads, grads))
-            shrink = jnp.minimum(1.0, self.max_grad_norm / (norm + 1e-6))
-            grads = optax.tree.scale(shrink, grads)
-        change, opt_state = self._transform().update(
-            all_at_once(grads), state.opt_state, state.params
-        )
-        if isinstance(self.optimizer, str):
-            fraction = 1 - self.progress(state) * (1 - self.final_rate_fraction)
-            change = optax.tree.scale(-self.learning_rate * fraction, change)
-        params = optax.apply_updates(state.params, change)
-        return state.replace(params=params, opt_state=opt_state, updates=state.updates + 1)
+        state = optimizer.step(self, state, grads, self.progress(state))
+        if isinstance(self, target_network.Fields):
+            return target_network.after_update(self, state)
+        return state
 
     def progress(self, state: TrainState) -> jax.Array:
         """The share of the horizon that has passed."""
@@ -227,11 +215,8 @@ class Agent(Settings, abc.ABC):
         # A copy, or flax would tie the weights of an actor and a separate critic.
         return CustomTorso(spec, self.network.copy(parent=None))
 
-    def _transform(self) -> optax.GradientTransformation:
-        if not isinstance(self.optimizer, str):
-            return self.optimizer
-        if self.optimizer == "adam":
-            return optax.scale_by_adam(eps=self.optimizer_eps)
-        if self.optimizer == "rmsprop":
-            return optax.scale_by_rms(0.99, self.optimizer_eps, eps_in_sqrt=False)
-        return optax.identity()
+
+def check_update(state: TrainState, batch: Batch) -> None:
+    require("state", state, TrainState, "a TrainState, as from init")
+    require("batch", batch, Batch, "a Batch, as from Batch.of or Batch.from_transitions")
+    batch.check(state.spec)

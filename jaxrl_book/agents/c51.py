@@ -1,10 +1,10 @@
 """C51: learn the distribution of the return, as probabilities p(s, a) on fixed atoms z.
 
-    a*     = argmax_a' sum_i z_i p_target(s', a')_i
-    target = p_target(s', a*), moved to r + gamma z and projected back onto z
+    a*     = argmax_a' sum_i z_i p_target(s_n, a')_i
+    target = p_target(s_n, a*), moved to r_1 + ... + gamma^(n-1) r_n + gamma^n z, projected onto z
     loss   = mean cross_entropy(target, p(s, a))
 
-Bellemare, Dabney and Munos (2017).
+The paper has n = 1, and the default here is 3. Bellemare, Dabney and Munos (2017).
 """
 
 from typing import Any
@@ -15,18 +15,19 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jax.scipy.special import xlogy
 
-from jaxrl_book.agents.value_based import ReplayAgent, choices
-from jaxrl_book.core import masked
+from jaxrl_book.agents.base import Acted, Agent
+from jaxrl_book.agents.parts import exploration, q_values, replay, target_network
+from jaxrl_book.core import losses, masked
+from jaxrl_book.core.experience import Replayed
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Info, Policy, TrainState
-from jaxrl_book.core.stream import Batch
-from jaxrl_book.core.values import Transition, pick, project
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep
+from jaxrl_book.core.values import Transition, pick
 from jaxrl_book.errors import InputError
-from jaxrl_book.networks.q import QHead, QNetwork
 from jaxrl_book.settings import setting
 
 
-class C51(ReplayAgent):
+class C51(replay.Fields, q_values.NStepFields, target_network.Fields, exploration.Fields, Agent):
     """Categorical distributional Q-learning."""
 
     final_rate_fraction: float = 0.05
@@ -35,8 +36,14 @@ class C51(ReplayAgent):
     v_min: float = setting(-100.0, "Lowest return that can be represented.")
     v_max: float = setting(100.0, "Highest return that can be represented.")
 
+    check = q_values.check
+    n_step_transition = q_values.n_step_transition
+    target_params = target_network.params
+    initial_carry = exploration.initial_carry
+    explore = exploration.choose
+    epsilon = exploration.epsilon
+
     def validate(self) -> None:
-        super().validate()
         if type(self.v_min) is type(self.v_max) is float and self.v_min >= self.v_max:
             raise InputError(f"v_min ({self.v_min}) must be below v_max ({self.v_max})")
 
@@ -44,17 +51,29 @@ class C51(ReplayAgent):
     def atoms(self) -> jax.Array:
         return jnp.linspace(self.v_min, self.v_max, self.num_atoms)
 
+    @property
+    def experience(self) -> Replayed:
+        return replay.experience(self, self.n_step)
+
     def model(self, spec: Spec) -> nn.Module:
-        head = QHead(choices(spec).count, self.style, self.dueling, self.num_atoms)
-        return QNetwork(self.torso(spec), head)
+        return q_values.network(self, spec, self.num_atoms)
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return target_network.start(self, super().init(key, spec))
 
     def action_values(self, policy: Policy, obs: Any) -> jax.Array:
         return nn.softmax(self.forward(policy.params, policy, obs)) @ self.atoms
 
+    def act(
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+    ) -> Acted:
+        q = self.action_values(policy, timestep.obs)
+        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        return policy.spec.discrete().from_index(index), carry, {}
+
     def categorical_target(self, t: Transition, atoms: jax.Array) -> jax.Array:
         chooser = t.q_online_next if self.double_q else t.q_target_next
-        next_probs = pick(t.q_target_next, (chooser @ atoms).argmax(-1))
-        return project(t.reward[:, None] + t.discount[:, None] * atoms, next_probs, atoms)
+        return losses.categorical_target(t.reward, t.discount, t.q_target_next, atoms, chooser)
 
     def loss(
         self,
@@ -72,12 +91,12 @@ class C51(ReplayAgent):
             q_online_next=nn.softmax(t.q_online_next),
         )
         target = stop_gradient((self.target_fn or self.categorical_target)(t, self.atoms))
-        log_probs = nn.log_softmax(pick(logits, t.action))
-        cross_entropy = -(target * log_probs).sum(-1)
+        taken = pick(logits, t.action)
+        cross_entropy = losses.cross_entropy(taken, target)
         loss = masked.mean(batch.weight * cross_entropy, valid, axis_name)
 
         # The priority is the part of the loss that learning can remove: the KL divergence.
         kl = jnp.maximum(cross_entropy + xlogy(target, target).sum(-1), 0.0)
-        q = jnp.exp(log_probs) @ self.atoms
+        q = jnp.exp(nn.log_softmax(taken)) @ self.atoms
         metrics = {"q": masked.mean(q, valid, axis_name)}
         return loss, Info(metrics, (target @ self.atoms - q) * valid, priorities=kl * valid)

@@ -1,9 +1,10 @@
-"""DQN: move Q(s, a) towards the reward plus the value of the *best* next action.
+"""DQN: move Q(s, a) towards the rewards that followed, plus the value of the *best* action after.
 
-    target = r + gamma max_a' Q_target(s', a')
+    target = r_1 + gamma r_2 + ... + gamma^(n-1) r_n + gamma^n max_a' Q_target(s_n, a')
     loss   = mean (target - Q(s, a))^2
 
-The target does not depend on who acted, so old experience can be replayed.
+The textbook's DQN has n = 1. Its target does not depend on who acted, so old experience can be
+replayed. The default here is n = 3, which is a little biased by older policies and learns faster.
 Mnih et al. (2015); Graesser and Keng, chapter 4.
 """
 
@@ -11,26 +12,28 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.value_based import ReplayAgent
-from jaxrl_book.core import masked
-from jaxrl_book.core.state import Info, TrainState
-from jaxrl_book.core.stream import Batch
+from jaxrl_book.agents.base import Acted, Agent
+from jaxrl_book.agents.parts import exploration, q_values, replay, target_network
+from jaxrl_book.core import losses, masked
+from jaxrl_book.core.experience import Replayed
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep
 from jaxrl_book.core.values import Transition, pick
 from jaxrl_book.settings import setting
 
 
 def q_learning_target(t: Transition) -> jax.Array:
-    return t.reward + t.discount * t.q_target_next.max(-1)
+    return losses.q_learning_target(t.reward, t.discount, t.q_target_next)
 
 
 def double_q_target(t: Transition) -> jax.Array:
-    return t.reward + t.discount * pick(t.q_target_next, t.q_online_next.argmax(-1))
+    return losses.double_q_target(t.reward, t.discount, t.q_target_next, t.q_online_next)
 
 
-class DQN(ReplayAgent):
+class DQN(replay.Fields, q_values.NStepFields, target_network.Fields, exploration.Fields, Agent):
     """Q-learning from replayed experience."""
 
     final_rate_fraction: float = 0.05
@@ -38,6 +41,31 @@ class DQN(ReplayAgent):
     huber_delta: float | None = setting(
         None, "Use the Huber loss, which is linear beyond this error.", above=0
     )
+
+    check = q_values.check
+    model = q_values.network
+    n_step_transition = q_values.n_step_transition
+    target_params = target_network.params
+    initial_carry = exploration.initial_carry
+    explore = exploration.choose
+    epsilon = exploration.epsilon
+
+    @property
+    def experience(self) -> Replayed:
+        return replay.experience(self, self.n_step)
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return target_network.start(self, super().init(key, spec))
+
+    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
+        return self.forward(policy.params, policy, obs)
+
+    def act(
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+    ) -> Acted:
+        q = self.action_values(policy, timestep.obs)
+        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(
         self,
@@ -50,13 +78,10 @@ class DQN(ReplayAgent):
         valid = batch.trajectory.valid[0]
         q, t = self.n_step_transition(params, state, batch.trajectory)
         target_fn = self.target_fn or (double_q_target if self.double_q else q_learning_target)
-        q_taken = pick(q, t.action)
-        td_error = stop_gradient(target_fn(t)) - q_taken
+        q_taken, target = pick(q, t.action), stop_gradient(target_fn(t))
 
-        if self.huber_delta is None:
-            errors = td_error**2
-        else:
-            errors = optax.huber_loss(td_error, delta=self.huber_delta)
+        errors = losses.td_loss(q_taken, target, self.huber_delta)
         loss = masked.mean(batch.weight * errors, valid, axis_name)
+        td_error = (target - q_taken) * valid
         metrics = {"q": masked.mean(q_taken, valid, axis_name)}
-        return loss, Info(metrics, td_error * valid, priorities=jnp.abs(td_error) * valid)
+        return loss, Info(metrics, td_error, priorities=jnp.abs(td_error))

@@ -7,37 +7,33 @@ G is the lambda-return and A = G - V_old; both are fixed before the first step.
 Schulman et al. (2017); Graesser and Keng, chapter 7.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.policy_based import ActorCriticAgent
-from jaxrl_book.core import masked, returns
+from jaxrl_book.agents.base import Acted, Agent, check_update
+from jaxrl_book.agents.parts import (
+    actor_critic,
+    minibatches,
+)
+from jaxrl_book.core import losses, masked, returns
 from jaxrl_book.core.experience import Rollouts
-from jaxrl_book.core.state import Info, TrainState
-from jaxrl_book.core.stream import Batch
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep
 from jaxrl_book.errors import InputError
 from jaxrl_book.settings import setting
 
 
-class Samples(NamedTuple):
-    obs: Any
-    action: jax.Array
-    old_log_prob: jax.Array
-    target: jax.Array
-    advantage: jax.Array
-    weight: jax.Array
-    valid: jax.Array
-
-
-class PPO(ActorCriticAgent):
+class PPO(minibatches.Fields, actor_critic.CriticFields, Agent):
     """Proximal policy optimisation with a clipped surrogate."""
 
     final_rate_fraction: float = 0.05
     optimizer_eps: float = 1e-5
     max_grad_norm: float | None = 0.5
+    activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
     rollout_length: int = 128
     normalize_advantages: bool = True
     normalize_rewards: bool = True
@@ -49,8 +45,15 @@ class PPO(ActorCriticAgent):
         needs={"target_fn": (None,)},
     )
     clip: float = setting(0.2, "How far from 1 the ratio may go and still be rewarded.", above=0)
-    epochs: int = setting(4, "Passes over each rollout.", at_least=1)
-    minibatches: int = setting(4, "Optimiser steps in each pass.", at_least=1)
+
+    check = actor_critic.check
+    init_params = actor_critic.init_params
+    forward = actor_critic.forward  # type: ignore[assignment]
+    read = actor_critic.read
+    entropy_bonus = actor_critic.entropy_bonus
+    model = actor_critic.network
+    initial_carry = actor_critic.initial_carry
+    advantages = actor_critic.advantages
 
     def validate(self) -> None:
         if self.rollout_length % self.minibatches:
@@ -63,40 +66,32 @@ class PPO(ActorCriticAgent):
     def experience(self) -> Rollouts:
         return Rollouts(self.rollout_length)
 
-    def samples(self, state: TrainState, batch: Batch, axis_name: str | None) -> Samples:
-        """Everything that stays fixed during an update."""
-        trajectory, valid = batch.trajectory, batch.trajectory.valid
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return actor_critic.start(self, super().init(key, spec))
+
+    def act(
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+    ) -> Acted:
+        pi, carry = actor_critic.step(self, policy, carry, timestep)
+        action = pi.mode() if greedy else pi.sample(key)
+        return action, carry, {"log_prob": pi.log_prob(action)}
+
+    def with_targets(self, state: TrainState, batch: Batch, axis_name: str | None) -> Batch:
+        """The batch, with everything that stays fixed during an update in its extras."""
+        trajectory = batch.trajectory
         pi, segment = self.read(state.params, state, trajectory)
         if self.target_fn is None:
             g = returns.lambda_returns(segment, self.gae_lambda)
         else:
             g = self.target_fn(segment)
-        # Data without recorded log-probabilities is taken to come from the current policy.
-        old_log_prob = trajectory.extras.get("log_prob", pi.log_prob(trajectory.action))
-        advantage = self.advantages(g, segment, valid, axis_name)
-        obs = jax.tree.map(lambda x: x[:-1], trajectory.timestep.obs)
-        weight = jnp.broadcast_to(batch.weight, valid.shape)
-        fixed = Samples(obs, trajectory.action, old_log_prob, g, advantage, weight, valid)
-        return stop_gradient(jax.tree.map(jnp.asarray, fixed))
-
-    def surrogate(
-        self, params: Any, state: TrainState, s: Samples, axis_name: str | None
-    ) -> tuple[jax.Array, Info]:
-        outputs: Any = self.model(state.spec).apply({"params": params}, self.inputs(state, s.obs))
-        pi, value, _ = outputs
-        log_ratio = jnp.where(s.valid, pi.log_prob(s.action) - s.old_log_prob, 0.0)
-        ratio = jnp.exp(log_ratio)
-        clipped = jnp.clip(ratio, 1 - self.clip, 1 + self.clip)
-
-        def mean(x: jax.Array) -> jax.Array:
-            return masked.mean(s.weight * x, s.valid, axis_name)
-
-        policy_loss = -mean(jnp.minimum(ratio * s.advantage, clipped * s.advantage))
-        value_loss = mean((s.target - value) ** 2)
-        entropy = mean(pi.entropy())
-        loss = policy_loss + self.value_weight * value_loss - self.entropy_bonus(state) * entropy
-        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        return loss, Info(metrics | {"kl": mean(ratio - 1 - log_ratio)})
+        fixed = {
+            "target": g,
+            "advantage": self.advantages(g, segment, trajectory.valid, axis_name),
+            # Data without recorded log-probabilities is taken to come from the current policy.
+            "log_prob": trajectory.extras.get("log_prob", pi.log_prob(trajectory.action)),
+        }
+        extras = trajectory.extras | stop_gradient(fixed)
+        return batch.replace(trajectory=trajectory.replace(extras=extras))
 
     def loss(
         self,
@@ -106,27 +101,27 @@ class PPO(ActorCriticAgent):
         key: jax.Array,
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
-        return self.surrogate(params, state, self.samples(state, batch, axis_name), axis_name)
+        if not {"target", "advantage"} <= batch.trajectory.extras.keys():
+            batch = self.with_targets(state, batch, axis_name)
+        trajectory, valid, fixed = batch.trajectory, batch.trajectory.valid, batch.trajectory.extras
+        steps = jax.tree.map(lambda x: x[:-1], trajectory.timestep)
+        pi, value, _ = self.forward(params, state, trajectory.carry, steps)
+        log_ratio = jnp.where(valid, pi.log_prob(trajectory.action) - fixed["log_prob"], 0.0)
+
+        def mean(x: jax.Array) -> jax.Array:
+            return masked.mean(batch.weight * x, valid, axis_name)
+
+        policy_loss = mean(losses.clipped_surrogate(log_ratio, fixed["advantage"], self.clip))
+        value_loss = mean(losses.td_loss(value, fixed["target"]))
+        entropy = mean(pi.entropy())
+        loss = policy_loss + self.value_weight * value_loss - self.entropy_bonus(state) * entropy
+        metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
+        return loss, Info(metrics | {"kl": mean(jnp.exp(log_ratio) - 1 - log_ratio)})
 
     def update(
         self, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """`epochs * minibatches` optimiser steps.
-
-        A minibatch is a random set of time steps from every stream, so it is the same however the
-        streams are spread over devices. A batch too short for that is split sample by sample.
-        """
-        batch.check(state.spec)
-        samples = self.samples(state, batch, axis_name)
-        if len(samples.valid) % self.minibatches:
-            samples = jax.tree.map(lambda x: x.reshape(-1, 1, *x.shape[2:]), samples)
-        if (rows := len(samples.valid)) % self.minibatches:
-            raise InputError(f"minibatches ({self.minibatches}) must divide the {rows} samples")
-
-        def step(state: TrainState, chosen: jax.Array) -> tuple[TrainState, Info]:
-            s = jax.tree.map(lambda x: x[chosen], samples)
-            return self.descend(state, lambda p: self.surrogate(p, state, s, axis_name), axis_name)
-
-        orders = jax.random.uniform(key, (self.epochs, rows)).argsort()
-        state, infos = jax.lax.scan(step, state, orders.reshape(self.epochs * self.minibatches, -1))
-        return state, jax.tree.map(jnp.mean, infos)
+        """`epochs * minibatches` optimiser steps, each on `loss`."""
+        check_update(state, batch)
+        batch = self.with_targets(state, batch, axis_name)
+        return minibatches.over_steps(self, state, batch, key, axis_name)

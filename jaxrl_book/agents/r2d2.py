@@ -11,7 +11,6 @@ h squashes large values. Sequences run across episode boundaries, where the stat
 episode's first steps are trained like any others. Kapturowski et al. (2019).
 """
 
-import dataclasses
 from typing import Any
 
 import flax.linen as nn
@@ -19,21 +18,27 @@ import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.base import Acted, Carry
+from jaxrl_book.agents.base import Acted, Agent
 from jaxrl_book.agents.dqn import double_q_target, q_learning_target
-from jaxrl_book.agents.value_based import ReplayAgent, choices
-from jaxrl_book.core import masked, returns, values
+from jaxrl_book.agents.parts import (
+    exploration,
+    q_values,
+    replay,
+    target_network,
+)
+from jaxrl_book.core import losses, masked, returns
 from jaxrl_book.core.experience import Replayed
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Info, Policy, TrainState
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
+from jaxrl_book.core.values import pick, rescale, unrescale
 from jaxrl_book.errors import InputError
-from jaxrl_book.networks.q import QHead, RecurrentQNetwork
-from jaxrl_book.networks.recurrent import LSTM, empty_memory
+from jaxrl_book.networks import LSTM, QHead, empty_memory
+from jaxrl_book.networks.q import RecurrentQNetwork
 from jaxrl_book.settings import setting
 
 
-class R2D2(ReplayAgent):
+class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, exploration.Fields, Agent):
     """Recurrent replay distributed DQN."""
 
     final_rate_fraction: float = 0.05
@@ -62,30 +67,37 @@ class R2D2(ReplayAgent):
         0.9, "Eta.", at_least=0, at_most=1, needs={"prioritized": (True,)}
     )
 
+    check = q_values.check
+    one_step_transitions = q_values.one_step_transitions
+    target_params = target_network.params
+    explore = exploration.choose
+    epsilon = exploration.epsilon
+
     def validate(self) -> None:
-        super().validate()
         for name in ("sequence_period", "n_step"):
             if getattr(self, name) > self.trace_length:
                 raise InputError(f"{name} must be at most trace_length, {self.trace_length}")
 
     @property
     def experience(self) -> Replayed:
-        length = self.burn_in + self.trace_length
-        return dataclasses.replace(super().experience, length=length, stride=self.sequence_period)
+        return replay.experience(self, self.burn_in + self.trace_length, self.sequence_period)
 
     def model(self, spec: Spec) -> nn.Module:
-        head = QHead(choices(spec).count, self.style, self.dueling, hidden_sizes=self.head_sizes)
+        head = QHead(spec.discrete().count, self.style, self.dueling, hidden_sizes=self.head_sizes)
         return RecurrentQNetwork(self.torso(spec), LSTM(self.lstm_size), head)
 
     def initial_carry(self, spec: Spec, streams: int) -> Carry:
         memory, action = empty_memory(streams, self.lstm_size), jnp.zeros(streams, jnp.int32)
-        return super().initial_carry(spec, streams) | {"memory": memory, "action": action}
+        return exploration.initial_carry(self, spec, streams) | {"memory": memory, "action": action}
 
     def init_params(self, key: jax.Array, spec: Spec) -> Any:
         step = jax.tree.map(lambda x: x[None], TimeStep.start(spec.zero_obs(1)))
         side_input = self._side_input(spec, step, jnp.zeros((1, 1), jnp.int32))
         memory = empty_memory(1, self.lstm_size)
         return self.model(spec).init(key, memory, step.obs, side_input, step.first)["params"]
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return target_network.start(self, super().init(key, spec))
 
     def unroll(
         self,
@@ -112,12 +124,12 @@ class R2D2(ReplayAgent):
         memory, q = self.unroll(policy.params, policy, carry["memory"], step, last_action)
         index = q[0].argmax(-1) if greedy else self.explore(policy, carry, q[0], key)
         carry = carry | {"memory": memory, "action": index}
-        return choices(policy.spec).from_index(index), carry, {}
+        return policy.spec.discrete().from_index(index), carry, {}
 
-    def replay(self, params: Any, state: TrainState, trajectory: Trajectory) -> jax.Array:
+    def after_burn_in(self, params: Any, state: TrainState, trajectory: Trajectory) -> jax.Array:
         """Action values at every row after the burn-in, which passes no gradient."""
         carry = self.initial_carry(state.spec, trajectory.action.shape[1]) | trajectory.carry
-        actions = choices(state.spec).to_index(trajectory.action)
+        actions = state.spec.discrete().to_index(trajectory.action)
         rows = trajectory.timestep, jnp.concatenate([carry["action"][None], actions])
         memory = carry["memory"]
         if self.burn_in:
@@ -136,10 +148,10 @@ class R2D2(ReplayAgent):
     ) -> tuple[jax.Array, Info]:
         if (length := len(batch.trajectory.action)) <= self.burn_in:
             raise InputError(f"action has {length} step(s), and burn_in takes {self.burn_in}")
-        q = self.replay(params, state, batch.trajectory)
-        q_target = self.replay(self.target_params(params, state), state, batch.trajectory)
+        q = self.after_burn_in(params, state, batch.trajectory)
+        q_target = self.after_burn_in(self.target_params(params, state), state, batch.trajectory)
         if self.rescale_eps is not None:
-            q_target = values.unrescale(q_target, self.rescale_eps)
+            q_target = unrescale(q_target, self.rescale_eps)
 
         trace = batch.trajectory.window(self.burn_in, length)
         t = self.one_step_transitions(state, trace, q, q_target)
@@ -152,12 +164,12 @@ class R2D2(ReplayAgent):
         )
         target = (self.target_fn or (double_q_target if self.double_q else q_learning_target))(t)
         if self.rescale_eps is not None:
-            target = values.rescale(target, self.rescale_eps)
+            target = rescale(target, self.rescale_eps)
 
-        q_taken, valid = values.pick(q[:-1], t.action), trace.valid
+        q_taken, valid = pick(q[:-1], t.action), trace.valid
+        loss = masked.mean(batch.weight * 0.5 * losses.td_loss(q_taken, target), valid, axis_name)
+
         td_error = (stop_gradient(target) - q_taken) * valid
-        loss = masked.mean(batch.weight * 0.5 * td_error**2, valid, axis_name)
-
         size, eta = jnp.abs(td_error), self.priority_max_weight
         priorities = eta * size.max(0) + (1 - eta) * size.sum(0) / jnp.maximum(valid.sum(0), 1)
         return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, td_error, priorities)
@@ -165,6 +177,6 @@ class R2D2(ReplayAgent):
     def _side_input(self, spec: Spec, timestep: TimeStep, last_action: jax.Array) -> jax.Array:
         if not self.feed_back:
             return jnp.zeros((*last_action.shape, 0))
-        action = nn.one_hot(last_action, choices(spec).count)
+        action = nn.one_hot(last_action, spec.discrete().count)
         both = jnp.concatenate([action, self.rewards(timestep)[..., None]], axis=-1)
         return jnp.where(timestep.first[..., None], 0.0, both)

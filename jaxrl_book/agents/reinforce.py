@@ -6,16 +6,20 @@
 Williams (1992); Graesser and Keng, chapter 2.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import jax
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.policy_based import PolicyAgent
-from jaxrl_book.core import masked, returns
+from jaxrl_book.agents.base import Acted, Agent
+from jaxrl_book.agents.parts import (
+    actor_critic,
+)
+from jaxrl_book.core import losses, masked, returns
 from jaxrl_book.core.experience import Episodes
-from jaxrl_book.core.state import Info, TrainState
-from jaxrl_book.core.stream import Batch
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep
 from jaxrl_book.settings import setting
 
 
@@ -24,20 +28,39 @@ def returns_to_go(segment: returns.Segment) -> jax.Array:
     return returns.lambda_returns(segment, 1.0)
 
 
-class REINFORCE(PolicyAgent):
+class REINFORCE(actor_critic.Fields, Agent):
     """Monte Carlo policy gradient."""
 
     learning_rate: float = 3e-3
     final_rate_fraction: float = 0.1
+    activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
     entropy_weight: float = 0.0
     baseline: bool = setting(True, "Subtract the batch's mean return.")
     max_episode_length: int = setting(
         1_000, "Longer episodes are learnt from in pieces of this length.", at_least=1
     )
 
+    check = actor_critic.check
+    init_params = actor_critic.init_params
+    forward = actor_critic.forward  # type: ignore[assignment]
+    read = actor_critic.read
+    entropy_bonus = actor_critic.entropy_bonus
+    model = actor_critic.network
+    initial_carry = actor_critic.initial_carry
+
     @property
     def experience(self) -> Episodes:
         return Episodes(self.max_episode_length)
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return actor_critic.start(self, super().init(key, spec))
+
+    def act(
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+    ) -> Acted:
+        pi, carry = actor_critic.step(self, policy, carry, timestep)
+        action = pi.mode() if greedy else pi.sample(key)
+        return action, carry, {"log_prob": pi.log_prob(action)}
 
     def loss(
         self,
@@ -53,6 +76,7 @@ class REINFORCE(PolicyAgent):
         if self.baseline:
             g -= masked.average(masked.mean(g, valid, axis_name), axis_name)
 
-        objective = pi.log_prob(trajectory.action) * g + self.entropy_bonus(state) * pi.entropy()
-        loss = -masked.segment_sum(batch.weight * objective, valid)
+        steps = losses.policy_gradient(pi.log_prob(trajectory.action), g)
+        steps -= self.entropy_bonus(state) * pi.entropy()
+        loss = masked.segment_sum(batch.weight * steps, valid)
         return loss, Info({"entropy": masked.mean(pi.entropy(), valid, axis_name)})

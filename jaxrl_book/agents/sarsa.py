@@ -12,31 +12,52 @@ from typing import Any
 import jax
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.value_based import ValueAgent
-from jaxrl_book.core import masked
+from jaxrl_book.agents.base import Acted, Agent
+from jaxrl_book.agents.parts import exploration, q_values
+from jaxrl_book.core import losses, masked
 from jaxrl_book.core.experience import Rollouts
-from jaxrl_book.core.state import Info, TrainState
-from jaxrl_book.core.stream import Batch
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep
 from jaxrl_book.core.values import Transition, pick
 from jaxrl_book.settings import setting
 
 
 def sarsa_target(t: Transition) -> jax.Array:
-    assert t.next_action is not None
-    return t.reward + t.discount * pick(t.q_target_next, t.next_action)
+    return losses.sarsa_target(t.reward, t.discount, t.q_target_next, t.next_action)
 
 
-class SARSA(ValueAgent):
+class SARSA(q_values.Fields, exploration.Fields, Agent):
     """On-policy temporal-difference learning."""
 
     final_rate_fraction: float = 0.05
     layer_norm: bool = True
     rollout_length: int = setting(2, "Steps per environment in each update.", at_least=1)
 
+    check = q_values.check
+    model = q_values.network
+    sarsa_transitions = q_values.sarsa_transitions
+    initial_carry = exploration.initial_carry
+    explore = exploration.choose
+    epsilon = exploration.epsilon
+
     @property
     def experience(self) -> Rollouts:
         # A rollout's last step waits for the next rollout, where its a' is.
         return Rollouts(self.rollout_length, overlap=True)
+
+    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+        return super().init(key, spec)  # the weights alone: it bootstraps from them
+
+    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
+        return self.forward(policy.params, policy, obs)
+
+    def act(
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+    ) -> Acted:
+        q = self.action_values(policy, timestep.obs)
+        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(
         self,
@@ -50,7 +71,7 @@ class SARSA(ValueAgent):
         q = self.forward(params, state, trajectory.timestep.obs)
         t = self.sarsa_transitions(state, trajectory, q, q)
         q_taken = pick(q[:-2], t.action)
-        td_error = stop_gradient((self.target_fn or sarsa_target)(t)) - q_taken
+        target = stop_gradient((self.target_fn or sarsa_target)(t))
 
-        loss = masked.mean(batch.weight * td_error**2, valid, axis_name)
-        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, td_error * valid)
+        loss = masked.mean(batch.weight * losses.td_loss(q_taken, target), valid, axis_name)
+        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, (target - q_taken) * valid)

@@ -1,33 +1,47 @@
-"""Action distributions. `log_prob` and `entropy` give one number per action, however long."""
+"""Action distributions, which are pytrees. `...` is any leading axes, or none.
+
+Each has `sample(key)` and `mode()`, which give actions, and `log_prob(action)` and `entropy()`,
+which give one number per action, however long it is: [...].
+"""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxrl_book.core.shapes import array, expect, floats
 from jaxrl_book.core.values import pick
+from jaxrl_book.errors import InputError
 
 
 class Categorical(struct.PyTreeNode):
+    """`logits` is [..., choices], and an action is [...]. A logit of -inf rules a choice out."""
+
     logits: jax.Array
 
     def sample(self, key: jax.Array) -> jax.Array:
-        return jax.random.categorical(key, self.logits)
+        return jax.random.categorical(key, self._logits)
 
     def mode(self) -> jax.Array:
-        return self.logits.argmax(-1)
+        return self._logits.argmax(-1)
 
-    def log_prob(self, action: jax.Array) -> jax.Array:
-        return pick(jax.nn.log_softmax(self.logits), action)
+    def log_prob(self, action: Any) -> jax.Array:
+        expect("action", action, self._logits.shape[:-1])
+        return pick(jax.nn.log_softmax(self._logits), action)
 
     def entropy(self) -> jax.Array:
-        log_probs = jax.nn.log_softmax(self.logits)
-        return -(jnp.exp(log_probs) * log_probs).sum(-1)
+        log_probs = jax.nn.log_softmax(self._logits)
+        return -(jnp.exp(log_probs) * jnp.where(log_probs > -jnp.inf, log_probs, 0.0)).sum(-1)
+
+    @property
+    def _logits(self) -> jax.Array:
+        return floats("logits", self.logits, "choices")
 
 
 class MultiCategorical(struct.PyTreeNode):
-    """Independent choices, stacked along the action's last axis."""
+    """Independent choices, one for each `Categorical`. An action is [..., factors]."""
 
     factors: tuple[Categorical, ...]
 
@@ -38,7 +52,8 @@ class MultiCategorical(struct.PyTreeNode):
     def mode(self) -> jax.Array:
         return jnp.stack([factor.mode() for factor in self.factors], -1)
 
-    def log_prob(self, action: jax.Array) -> jax.Array:
+    def log_prob(self, action: Any) -> jax.Array:
+        action = expect("action", array("action", action), self.mode().shape)
         return jnp.stack([f.log_prob(action[..., i]) for i, f in enumerate(self.factors)]).sum(0)
 
     def entropy(self) -> jax.Array:
@@ -46,23 +61,37 @@ class MultiCategorical(struct.PyTreeNode):
 
 
 class Gaussian(struct.PyTreeNode):
-    """A diagonal Gaussian. Samples are unbounded; the environment adapter clips what it sends."""
+    """A diagonal Gaussian. `mean` and an action are [..., size]; `std` is that, [size] or a number.
+
+    Samples are unbounded, and a gradient flows through them. The runners clip what they send.
+    """
 
     mean: jax.Array
     std: jax.Array
 
     def sample(self, key: jax.Array) -> jax.Array:
-        return self.mean + self.std * jax.random.normal(key, self.mean.shape)
+        mean, std = self._parameters
+        return mean + std * jax.random.normal(key, mean.shape)
 
     def mode(self) -> jax.Array:
-        return self.mean
+        return self._parameters[0]
 
-    def log_prob(self, action: jax.Array) -> jax.Array:
-        z = (action - self.mean) / self.std
-        return (-0.5 * z**2 - jnp.log(self.std) - 0.5 * math.log(2 * math.pi)).sum(-1)
+    def log_prob(self, action: Any) -> jax.Array:
+        mean, std = self._parameters
+        z = (expect("action", floats("action", action), mean.shape) - mean) / std
+        return (-0.5 * z**2 - jnp.log(std) - 0.5 * math.log(2 * math.pi)).sum(-1)
 
     def entropy(self) -> jax.Array:
-        return (jnp.log(self.std) + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
+        return (jnp.log(self._parameters[1]) + 0.5 * math.log(2 * math.pi * math.e)).sum(-1)
+
+    @property
+    def _parameters(self) -> tuple[jax.Array, jax.Array]:
+        mean, std = floats("mean", self.mean, "the action's dimensions"), floats("std", self.std)
+        if std.shape not in (mean.shape, mean.shape[-1:], ()):
+            raise InputError(
+                f"std has shape {std.shape}; expected {mean.shape} or {mean.shape[-1:]}"
+            )
+        return mean, jnp.broadcast_to(std, mean.shape)
 
 
 Distribution = Categorical | MultiCategorical | Gaussian

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from jaxrl_book.errors import require
+from jaxrl_book.settings.fields import Rule
+from jaxrl_book.settings.parsing import convert, count
+
 
 @dataclass(frozen=True)
 class Rollouts:
@@ -14,6 +18,9 @@ class Rollouts:
 
     length: int
     overlap: bool = False
+
+    def __post_init__(self) -> None:
+        _counts(self, "length")
 
 
 @dataclass(frozen=True)
@@ -29,15 +36,22 @@ class Episodes:
 
     max_length: int
 
+    def __post_init__(self) -> None:
+        _counts(self, "max_length")
+
 
 @dataclass(frozen=True)
 class Priorities:
     """Sample in proportion to (priority + floor)^exponent, and correct with importance weights."""
 
-    exponent: Any
-    floor: Any
-    importance_exponent: Any
-    final_importance_exponent: Any
+    exponent: Any = 0.6
+    floor: Any = 1e-4
+    importance_exponent: Any = 0.4
+    final_importance_exponent: Any = 1.0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            Rule(at_least=0).check(name, convert(name, value, float))
 
 
 @dataclass(frozen=True)
@@ -57,6 +71,16 @@ class Replayed:
     reuse: int = 1
     stride: int | None = None
     priorities: Priorities | None = None
+
+    def __post_init__(self) -> None:
+        _counts(self, "length", "capacity", "batch_size", "every", "batches", "reuse")
+        _counts(self, *["stride"] * (self.stride is not None))
+        _counts(self, "warmup", at_least=0)
+        require("priorities", self.priorities, Priorities | None, "Priorities(...) or None")
+
+
+def _counts(needs: Any, *names: str, at_least: int = 1) -> None:
+    vars(needs).update({name: count(name, getattr(needs, name), at_least) for name in names})
 
 
 Experience = Rollouts | Episodes | Replayed

@@ -1,24 +1,54 @@
-"""Rules that turn action values into actions, and the schedule that they follow."""
+"""Rules that add exploration to a choice, and the schedule that they follow.
+
+`...` is any leading axes, or none. A rate is one number, or one for each row: [...].
+"""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-
-def linear(start: Any, end: Any, duration: int, step: jax.Array) -> jax.Array:
-    """`start` at step 0, `end` from step `duration` on, and a straight line between."""
-    fraction = jnp.clip(step / float(duration), 0.0, 1.0)
-    return (1 - fraction) * start + fraction * end
+from jaxrl_book.core.shapes import each_or_all, floats
 
 
-def epsilon_greedy(key: jax.Array, q: jax.Array, epsilon: jax.Array | float) -> jax.Array:
-    """A uniformly random action with probability `epsilon`. Every row tosses its own coin."""
+def linear(start: Any, end: Any, duration: Any, step: Any) -> jax.Array:
+    """`start` at step 0, `end` from step `duration` on, and a straight line between.
+
+    The arguments are numbers, or arrays of any shapes that broadcast.
+    """
+    duration = float(duration) if isinstance(duration, int) else duration  # it may pass int32
+    step, duration = floats("step", step), floats("duration", duration)
+    fraction = jnp.where(duration > 0, jnp.clip(step / duration, 0.0, 1.0), 1.0)
+    return (1 - fraction) * floats("start", start) + fraction * floats("end", end)
+
+
+def epsilon_greedy(key: jax.Array, q: Any, epsilon: Any) -> jax.Array:
+    """From `q` [..., actions], the best action [...], or with chance `epsilon` a uniform one.
+
+    Every row tosses its own coin.
+    """
+    q = floats("q", q, "actions")
     coin, die = jax.random.uniform(key, (2, *q.shape[:-1]))
     random_action = jnp.minimum((die * q.shape[-1]).astype(jnp.int32), q.shape[-1] - 1)
-    return jnp.where(coin < epsilon, random_action, q.argmax(-1))
+    explores = coin < each_or_all("epsilon", epsilon, q.shape[:-1])
+    return jnp.where(explores, random_action, q.argmax(-1))
 
 
-def boltzmann(key: jax.Array, q: jax.Array, temperature: jax.Array | float) -> jax.Array:
-    """An action drawn from softmax(q / temperature)."""
-    return jax.random.categorical(key, q / temperature)
+def boltzmann(key: jax.Array, q: Any, temperature: Any) -> jax.Array:
+    """From `q` [..., actions], an action [...] drawn from softmax(q / temperature)."""
+    q = floats("q", q, "actions")
+    temperature = each_or_all("temperature", temperature, q.shape[:-1])
+    return jax.random.categorical(key, q / temperature[..., None])
+
+
+def gaussian(key: jax.Array, action: Any, std: Any, clip: Any = None) -> jax.Array:
+    """`action` [..., size] plus noise of its own for every entry, at most `clip` either way.
+
+    `std` and `clip` are each one number, or one for each dimension: [size].
+    """
+    action = floats("action", action, "its dimensions")
+    noise = each_or_all("std", std, action.shape[-1:]) * jax.random.normal(key, action.shape)
+    if clip is None:
+        return action + noise
+    clip = each_or_all("clip", clip, action.shape[-1:])
+    return action + jnp.clip(noise, -clip, clip)

@@ -1,9 +1,15 @@
-"""Reductions that leave out invalid rows and, given an `axis_name`, span devices."""
+"""Reductions that leave out invalid rows and, given an `axis_name`, span devices.
+
+A mask has the shape of its data, and holds booleans, or zeros and ones.
+"""
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+
+from jaxrl_book.core.shapes import array, floats
+from jaxrl_book.errors import InputError
 
 
 def total(x: Any, axis_name: str | None) -> Any:
@@ -11,30 +17,45 @@ def total(x: Any, axis_name: str | None) -> Any:
 
 
 def average(x: Any, axis_name: str | None) -> Any:
+    """A pytree of any shapes, averaged over the devices. Without `axis_name`, it is unchanged."""
     return x if axis_name is None else jax.lax.pmean(x, axis_name)
 
 
 def mean(x: jax.Array, mask: jax.Array, axis_name: str | None = None) -> jax.Array:
-    """This device's share of the masked mean: the average over devices is the global mean.
+    """One number: the mean of `x` [...] where `mask` [...] is true, or 0 if it nowhere is.
 
+    With `axis_name` it is this device's share, and the average over devices is the global mean.
     Devices hold different numbers of valid rows, so each divides by the average count.
     """
+    x, mask = _checked(x, mask)
     count = average(jnp.sum(mask, dtype=jnp.float32), axis_name)
     return jnp.where(mask, x, 0.0).sum() / jnp.where(count > 0, count, 1.0)
 
 
 def segment_sum(x: jax.Array, mask: jax.Array) -> jax.Array:
-    """[T, B] summed over time and averaged over the batch."""
+    """One number: `x` [T, ...] summed over time where `mask` is true, and averaged over the rest."""
+    x, mask = _checked(floats("x", x, "time"), mask)
     return jnp.where(mask, x, 0.0).sum(0).mean()
 
 
 def standardize(x: jax.Array, mask: jax.Array, axis_name: str | None = None) -> jax.Array:
-    """Zero mean and unit sample deviation. A lone item has neither, so it is left as it is."""
+    """`x` [...] with zero mean and unit sample deviation where `mask` [...] is true.
+
+    A lone item has neither, so it is left as it is.
+    """
+    x, mask = _checked(x, mask)
     count = total(mask.sum(), axis_name)
     centred = x - average(mean(x, mask, axis_name), axis_name)
     squares = total(jnp.where(mask, centred**2, 0.0).sum(), axis_name)
     deviation = jnp.sqrt(squares / jnp.maximum(count - 1, 1))
     return jnp.where(count > 1, centred / (deviation + 1e-8), x)
+
+
+def _checked(x: Any, mask: Any) -> tuple[jax.Array, jax.Array]:
+    x, mask = floats("x", x), array("mask", mask, bool)
+    if x.shape != mask.shape[mask.ndim - x.ndim :]:
+        raise InputError(f"mask has shape {mask.shape}; expected {x.shape}")
+    return x, mask
 
 
 def per_device(tree: Any, axis_name: str | None) -> Any:

@@ -1,15 +1,21 @@
-"""Returns and advantages over time-major arrays. No gradient flows through any of them."""
+"""Returns and advantages over time-major arrays. No gradient flows through any of them.
 
-from typing import NamedTuple
+`...` is any batch axes, or none. Masks may hold booleans, or zeros and ones.
+"""
 
-import chex
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
+from jaxrl_book.core.shapes import array, each_or_all, expect, floats
+from jaxrl_book.errors import InputError, require
+from jaxrl_book.settings.parsing import count
+
 
 class Segment(NamedTuple):
-    """T steps of B streams. `value` has T+1 rows; the others have T.
+    """T steps. `value` is [T + 1, ...], and the others are [T, ...].
 
     `discount` is 0 at a termination. `continues` is false at either kind of ending, and on the
     last row: there a return stops accumulating and bootstraps from `value`.
@@ -22,9 +28,9 @@ class Segment(NamedTuple):
 
 
 def lambda_returns(segment: Segment, lambda_: jax.Array | float) -> jax.Array:
-    """G_t = r_t + discount_t * ((1 - lambda) * V_{t+1} + lambda * G_{t+1})."""
-    v_next = segment.value[1:]
-    chex.assert_equal_shape([segment.reward, segment.discount, segment.continues, v_next])
+    """[T, ...]: G_t = r_t + discount_t * ((1 - lambda) * V_{t+1} + lambda * G_{t+1})."""
+    segment = _checked(segment)
+    v_next, lambda_ = segment.value[1:], each_or_all("lambda_", lambda_, segment.value.shape[1:])
 
     def backwards(g_next: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
         reward, discount, continues, v = row
@@ -37,8 +43,8 @@ def lambda_returns(segment: Segment, lambda_: jax.Array | float) -> jax.Array:
 
 
 def gae(segment: Segment, lambda_: jax.Array | float) -> jax.Array:
-    """Generalised advantage estimates: the lambda-return less the value."""
-    return stop_gradient(lambda_returns(segment, lambda_) - segment.value[:-1])
+    """[T, ...]: generalised advantage estimates, which are the lambda-return less the value."""
+    return stop_gradient(lambda_returns(segment, lambda_) - _checked(segment).value[:-1])
 
 
 class NStep(NamedTuple):
@@ -49,14 +55,16 @@ class NStep(NamedTuple):
     index: jax.Array  # type: ignore[assignment]
 
 
-def n_step(reward: jax.Array, discount: jax.Array, continues: jax.Array, n: int) -> NStep:
-    """Look up to `n` steps ahead of every row, stopping at an ending or at the last row."""
-    chex.assert_equal_shape([reward, discount, continues])
-    time = len(reward)
-    continues = jnp.asarray(continues).at[-1].set(False)
-    index = jnp.broadcast_to(jnp.arange(1, time + 1)[:, None], reward.shape)
+def n_step(reward: Any, discount: Any, continues: Any, n: int) -> NStep:
+    """Look up to `n` steps ahead of every row, stopping at an ending or at the last row.
+
+    The arguments are [T, ...], as in a `Segment`, and so is each part of the result.
+    """
+    reward, discount, continues = _checked_steps(reward, discount, continues)
+    time, continues = len(reward), continues.at[-1].set(False)
+    index = 1 + jax.lax.broadcasted_iota(jnp.int32, reward.shape, 0)
     total, left, going = reward, discount, continues
-    for ahead in range(1, min(n, time)):
+    for ahead in range(1, min(count("n", n), time)):
         total += jnp.where(going, left * jnp.roll(reward, -ahead, 0), 0.0)
         left = jnp.where(going, left * jnp.roll(discount, -ahead, 0), left)
         index += going
@@ -65,9 +73,25 @@ def n_step(reward: jax.Array, discount: jax.Array, continues: jax.Array, n: int)
 
 
 def n_step_returns(segment: Segment, n: int) -> jax.Array:
-    """G_t = r_t + ... + gamma^(n-1) r_{t+n-1} + gamma^n V_{t+n}, or fewer steps near an end."""
-    if n >= len(segment.reward):
+    """[T, ...]: G_t = r_t + ... + gamma^(n-1) r_{t+n-1} + gamma^n V_{t+n}, or fewer near an end."""
+    segment = _checked(segment)
+    if count("n", n) >= len(segment.reward):
         return lambda_returns(segment, 1.0)
     ahead = n_step(segment.reward, segment.discount, segment.continues, n)
     bootstrap = jnp.take_along_axis(segment.value, ahead.index, axis=0)
     return stop_gradient(ahead.reward + ahead.discount * bootstrap)
+
+
+def _checked_steps(reward: Any, discount: Any, continues: Any) -> tuple[jax.Array, ...]:
+    reward = floats("reward", reward, "time")
+    if not len(reward):
+        raise InputError("reward must have at least one step")
+    discount = jnp.broadcast_to(each_or_all("discount", discount, reward.shape), reward.shape)
+    return reward, discount, expect("continues", array("continues", continues, bool), reward.shape)
+
+
+def _checked(segment: Segment) -> Segment:
+    require("segment", segment, Segment, "a Segment(reward, discount, continues, value)")
+    reward, discount, continues = _checked_steps(*segment[:3])
+    value = expect("value", floats("value", segment.value), (len(reward) + 1, *reward.shape[1:]))
+    return Segment(reward, discount, continues, value)

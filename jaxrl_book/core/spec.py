@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.errors import InputError
+from jaxrl_book.settings.parsing import count
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,9 @@ class Continuous:
     def shape(self) -> tuple[int, ...]:
         return (len(self.low),)
 
+    def clip(self, action: jax.Array) -> jax.Array:
+        return jnp.clip(action, np.float32(self.low), np.float32(self.high))
+
     def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
         """Where a new policy should aim. An open side is taken to lie 2 from the other."""
         low, high = np.array(self.low), np.array(self.high)
@@ -96,16 +100,35 @@ class Spec:
         cls, obs_size: int, *, num_actions: int | None = None, action_size: int | None = None
     ) -> "Spec":
         """Flat observations, and `num_actions` choices or `action_size` numbers in [-1, 1]."""
+        observation = Observation((count("obs_size", obs_size),))
         if num_actions is not None and action_size is None:
-            return cls(Observation((obs_size,)), Discrete(num_actions))
+            return cls(observation, Discrete(count("num_actions", num_actions)))
         if action_size is not None and num_actions is None:
-            bounds = (-1.0,) * action_size, (1.0,) * action_size
-            return cls(Observation((obs_size,)), Continuous(*bounds))
+            size = count("action_size", action_size)
+            return cls(observation, Continuous((-1.0,) * size, (1.0,) * size))
         raise InputError("give either num_actions or action_size")
 
     @property
     def parts(self) -> list[Observation]:
         return jax.tree.leaves(self.observation)
+
+    def discrete(self) -> Discrete:
+        """The action space, for an agent that needs it to be discrete."""
+        if not isinstance(self.action, Discrete):
+            raise InputError(
+                "value-based agents need discrete actions, and this environment's are continuous "
+                "(Box). Use ppo, a2c_gae, a2c_nstep, a3c or reinforce."
+            )
+        return self.action
+
+    def continuous(self) -> Continuous:
+        """The action space, for an agent that needs it to be continuous."""
+        if not isinstance(self.action, Continuous):
+            raise InputError(
+                "this agent needs continuous actions (Box), and this environment's are discrete. "
+                "Use dqn, c51 or ppo."
+            )
+        return self.action
 
     def zero_obs(self, *batch: int) -> Any:
         return jax.tree.map(lambda p: jnp.zeros(batch + p.shape, p.dtype), self.observation)

@@ -8,6 +8,8 @@ from flax import struct
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.spec import Spec
 
+Carry = dict[str, Any]
+
 
 class Policy(struct.PyTreeNode):
     """The part of the train state that an actor needs."""
@@ -19,7 +21,10 @@ class Policy(struct.PyTreeNode):
 
 
 class TrainState(struct.PyTreeNode):
-    """Everything that an agent has learnt. Parts that the agent does not use are None."""
+    """Everything that an agent has learnt. Parts that the agent does not use are None.
+
+    `extra` is for any arrays of an agent's own, such as a temperature or a second optimiser.
+    """
 
     params: Any
     target_params: Any
@@ -30,6 +35,7 @@ class TrainState(struct.PyTreeNode):
     updates: jax.Array
     since_target_sync: jax.Array
     spec: Spec = struct.field(pytree_node=False)
+    extra: Any = None
 
     @property
     def policy(self) -> Policy:

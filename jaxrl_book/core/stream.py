@@ -11,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxrl_book.aside import Aside
+from jaxrl_book.core.shapes import array, choices, expect
 from jaxrl_book.core.spec import Discrete, Spec
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import InputError, require
 
 
 class TimeStep(struct.PyTreeNode):
@@ -31,6 +33,10 @@ class TimeStep(struct.PyTreeNode):
     @classmethod
     def start(cls, obs: Any) -> "TimeStep":
         """The first step of an episode in each of a batch of environments."""
+        if not all(map(np.ndim, jax.tree.leaves(obs) or [0])):
+            raise InputError(
+                "obs must be an array, or a tuple of arrays, with a leading batch axis"
+            )
         no = np.zeros(len(jax.tree.leaves(obs)[0]), bool)
         return cls(obs, no.astype(np.float32), ~no, no, no)
 
@@ -42,6 +48,11 @@ class Trajectory(struct.PyTreeNode):
     action: Any
     extras: dict[str, Any] = struct.field(default_factory=dict)
     carry: dict[str, Any] = struct.field(default_factory=dict)
+    is_separate: Aside = struct.field(default=Aside(False), pytree_node=False, repr=False)
+
+    def as_separate(self) -> "Trajectory":
+        """Marked as unrelated samples, which no later trajectory goes on from."""
+        return self.replace(is_separate=Aside(True))
 
     @property
     def valid(self) -> Any:
@@ -62,7 +73,7 @@ class Trajectory(struct.PyTreeNode):
         """Steps `start` to `stop`. The carry is passed on as it is."""
         timestep = jax.tree.map(lambda x: x[start : stop + 1], self.timestep)
         action, extras = jax.tree.map(lambda x: x[start:stop], (self.action, self.extras))
-        return Trajectory(timestep, action, extras, self.carry)
+        return self.replace(timestep=timestep, action=action, extras=extras)
 
 
 class Batch(struct.PyTreeNode):
@@ -73,6 +84,7 @@ class Batch(struct.PyTreeNode):
 
     @classmethod
     def of(cls, trajectory: Trajectory) -> "Batch":
+        require("trajectory", trajectory, Trajectory, "a Trajectory")
         return cls(trajectory, jnp.ones(trajectory.timestep.reward.shape[1:2]))
 
     @classmethod
@@ -89,56 +101,53 @@ class Batch(struct.PyTreeNode):
         weight: Any = None,
     ) -> "Batch":
         """A batch of B separate transitions. The SARSA agents also need `next_action`."""
-        obs, next_obs = _arrays(obs), _arrays(next_obs)
+        obs, next_obs = _arrays("obs", obs), _arrays("next_obs", next_obs)
         size = jax.tree.leaves(obs)[0].shape[:1]
+        if not size or jax.tree.structure(obs) != jax.tree.structure(next_obs):
+            raise InputError("obs and next_obs must be alike, each with a leading batch axis")
         no = jnp.zeros(size, bool)
         truncated = no if truncated is None else truncated
         weight = jnp.ones(size) if weight is None else weight
-        action = jnp.asarray(action)
-        _expect("action", action, size + action.shape[1:])
+        action = array("action", action)
+        expect("action", action, size + action.shape[1:])
         columns = dict(reward=reward, terminated=terminated, truncated=truncated, weight=weight)
         for name, column in columns.items():
-            _expect(name, jnp.asarray(column), size)
-        jax.tree.map(lambda new, old: _expect("next_obs", new, old.shape), next_obs, obs)
+            expect(name, array(name, column), size)
+        jax.tree.map(lambda new, old: expect("next_obs", new, old.shape), next_obs, obs)
 
         ending = jnp.asarray(terminated, bool), jnp.asarray(truncated, bool)
         arrival = TimeStep(next_obs, jnp.asarray(reward, jnp.float32), no, *ending)
         steps, actions = [TimeStep(obs, jnp.zeros(size), no, no, no), arrival], [action]
         if next_action is not None:
             # A second step that only carries the action: `first` keeps it out of every loss.
-            actions.append(_expect("next_action", jnp.asarray(next_action), action.shape))
+            actions.append(expect("next_action", array("next_action", next_action), action.shape))
             steps.append(arrival.replace(first=~no))
         timestep = jax.tree.map(lambda *rows: jnp.stack(rows), *steps)
-        return cls(Trajectory(timestep, jnp.stack(actions)), jnp.asarray(weight, jnp.float32))
+        return cls(
+            Trajectory(timestep, jnp.stack(actions)).as_separate(), jnp.asarray(weight, jnp.float32)
+        )
 
     def check(self, spec: Spec) -> None:
-        """Raise an `InputError` that names the first field of the wrong shape or type."""
+        """Raise an `InputError` that names the first field of the wrong shape, type or range."""
         trajectory, timestep = self.trajectory, self.trajectory.timestep
         if jnp.ndim(trajectory.action) < 2:
             raise InputError(f"action must be [time, batch, ...], not {trajectory.action.shape}")
         time, size = trajectory.action.shape[:2]
-        _expect("action", trajectory.action, (time, size, *spec.action.shape))
-        whole = jnp.issubdtype(trajectory.action.dtype, jnp.integer)
-        if isinstance(spec.action, Discrete) and not whole:
-            raise InputError(f"action must hold integers, not {trajectory.action.dtype}")
+        expect("action", trajectory.action, (time, size, *spec.action.shape))
+        if isinstance(spec.action, Discrete):
+            choices("action", trajectory.action, spec.action.sizes)
         if len(jax.tree.leaves(timestep.obs)) != len(spec.parts):
             raise InputError(f"obs must be {len(spec.parts)} array(s), as in the spec")
         for obs, part in zip(jax.tree.leaves(timestep.obs), spec.parts, strict=True):
-            _expect("obs", obs, (time + 1, size, *part.shape))
+            expect("obs", obs, (time + 1, size, *part.shape))
         for name in ("reward", "first", "terminated", "truncated"):
-            column = _expect(name, getattr(timestep, name), (time + 1, size))
+            column = expect(name, getattr(timestep, name), (time + 1, size))
             if name != "reward" and column.dtype != bool:
                 raise InputError(f"{name} must hold booleans, not {column.dtype}")
         for name, extra in trajectory.extras.items():
-            _expect(f"extras[{name!r}]", extra, (time, size, *extra.shape[2:]))
-        _expect("weight", self.weight, (size,))
+            expect(f"extras[{name!r}]", extra, (time, size, *extra.shape[2:]))
+        expect("weight", self.weight, (size,))
 
 
-def _arrays(obs: Any) -> Any:
-    return tuple(map(jnp.asarray, obs)) if isinstance(obs, tuple) else jnp.asarray(obs)
-
-
-def _expect(name: str, array: Any, shape: tuple[int, ...]) -> Any:
-    if jnp.shape(array) != shape:
-        raise InputError(f"{name} has shape {jnp.shape(array)}; expected {shape}")
-    return array
+def _arrays(name: str, obs: Any) -> Any:
+    return tuple(array(name, part) for part in obs) if isinstance(obs, tuple) else array(name, obs)

@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_book.core.shapes import choices, expect, floats
+from jaxrl_book.errors import InputError
 
 
 class Transition(NamedTuple):
@@ -24,7 +27,11 @@ class Transition(NamedTuple):
 
 
 def pick(values: jax.Array, action: jax.Array) -> jax.Array:
-    """`values[..., action]`, with any axes after the action axis kept."""
+    """From `values` [..., actions, *rest] and `action` [...], the chosen ones: [..., *rest]."""
+    values, shape = floats("values", values, "actions"), np.shape(action)
+    if len(shape) >= values.ndim or shape != values.shape[: len(shape)]:
+        raise InputError(f"action has shape {shape}; expected {values.shape[:-1]}")
+    action = choices("action", action, values.shape[len(shape)])
     # A masked sum, because the gradient of a gather is a scatter, which is slow.
     chosen = jax.nn.one_hot(action, values.shape[action.ndim], dtype=bool)
     chosen = chosen.reshape(chosen.shape + (1,) * (values.ndim - chosen.ndim))
@@ -35,8 +42,12 @@ def project(positions: jax.Array, probs: jax.Array, atoms: jax.Array) -> jax.Arr
     """Move mass `probs` at `positions` onto evenly spaced `atoms`, shared between neighbours.
 
     Each atom takes mass by a triangular kernel, so mass that lands exactly on one stays whole.
+    `positions` and `probs` are [..., points], `atoms` is [atoms], and the result is [..., atoms].
     """
-    chex.assert_equal_shape([positions, probs])
+    probs, atoms = floats("probs", probs, "points"), floats("atoms", atoms)
+    positions = expect("positions", floats("positions", positions), probs.shape)
+    if atoms.ndim != 1 or len(atoms) < 2:
+        raise InputError(f"atoms has shape {atoms.shape}; expected one axis of at least 2")
     steps = (positions - atoms[0]) / (atoms[-1] - atoms[0]) * (len(atoms) - 1)
     steps = jnp.clip(steps, 0, len(atoms) - 1)
     share = jnp.maximum(0.0, 1 - jnp.abs(steps[..., None] - jnp.arange(len(atoms))))
@@ -44,12 +55,14 @@ def project(positions: jax.Array, probs: jax.Array, atoms: jax.Array) -> jax.Arr
 
 
 def rescale(x: jax.Array, eps: jax.Array | float) -> jax.Array:
-    """h(x) = sign(x) (sqrt(|x| + 1) - 1) + eps x, of Pohlen et al. (2018)."""
+    """h(x) = sign(x) (sqrt(|x| + 1) - 1) + eps x, of Pohlen et al. (2018). Any shape."""
+    x = floats("x", x)
     return x / (jnp.sqrt(jnp.abs(x) + 1) + 1) + eps * x
 
 
 def unrescale(x: jax.Array, eps: jax.Array | float) -> jax.Array:
-    """The inverse of `rescale`, arranged so that float32 subtracts no nearly equal numbers."""
-    slope = 1 + 2 * eps
+    """The inverse of `rescale`, for any shape."""
+    # Arranged so that float32 subtracts no nearly equal numbers.
+    x, slope = floats("x", x), 1 + 2 * eps
     root = 2 * jnp.abs(x) / (slope + jnp.sqrt(slope**2 + 4 * eps * jnp.abs(x)))
     return jnp.sign(x) * root * (root + 2)

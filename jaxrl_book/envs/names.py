@@ -3,7 +3,6 @@
 import dataclasses
 import importlib
 import importlib.util
-import os
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,6 +19,7 @@ from jaxrl_book.envs.sources import (
     Source,
 )
 from jaxrl_book.errors import InputError, unknown
+from jaxrl_book.importing import import_module
 
 # Environments with part of the observation hidden: the original, and the entries that are left.
 PARTIAL_VIEWS = {"CartPoleNoVelocity-v1": ("CartPole-v1", [0, 2])}
@@ -100,7 +100,7 @@ def _named(name: str, options: EnvOptions) -> Source:
     backends = ["gymnax", "envpool", "gymnasium"]
     if ":" in name:
         module, task = name.split(":", 1)
-        _import(module)
+        import_module(module)
         backends = ["gymnasium"]
         if options.backend not in (None, "gymnasium"):
             raise InputError(f"{name} is a gymnasium environment; it cannot use {options.backend}")
@@ -171,14 +171,3 @@ def _from_object(env: Any, options: EnvOptions) -> Source:
         return TimeLimit(made, options.max_episode_steps) if options.max_episode_steps else made
 
     return GymnasiumSource(None, backend, factory)
-
-
-def _import(module: str) -> None:
-    """Import a module that registers environments, from the working directory too."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    importlib.invalidate_caches()
-    try:
-        importlib.import_module(module)
-    except (ImportError, ValueError) as error:
-        raise InputError(f"cannot import {module!r}: {error}") from error

@@ -1,1 +1,20 @@
-"""Torsos and heads in flax.linen."""
+"""Torsos, heads and cells in flax.linen."""
+
+from jaxrl_book.networks.actor_critic import ActorCritic, PolicyHead
+from jaxrl_book.networks.layers import Conv, Dense, Style
+from jaxrl_book.networks.q import QHead, QNetwork
+from jaxrl_book.networks.recurrent import LSTM, empty_memory
+from jaxrl_book.networks.torsos import Torso
+
+__all__ = [
+    "LSTM",
+    "ActorCritic",
+    "Conv",
+    "Dense",
+    "PolicyHead",
+    "QHead",
+    "QNetwork",
+    "Style",
+    "Torso",
+    "empty_memory",
+]

@@ -9,23 +9,27 @@ import numpy as np
 
 from jaxrl_book.core.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from jaxrl_book.core.spec import Continuous, Discrete
+from jaxrl_book.errors import require
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.recurrent import LSTM, Memory
 
 
 class PolicyHead(nn.Module):
-    """For continuous actions, the mean is scaled to the action's bounds.
+    """From [..., features] to a distribution over the actions of `spec.action`, for each of [...].
+
+    For continuous actions, the mean is scaled to the action's bounds.
 
     `gaussian` is `free` (a linear mean and one learnt deviation per dimension) or `bounded`
     (a tanh mean and a softplus deviation that depends on the state).
     """
 
     action: Discrete | Continuous
-    style: Style
-    gaussian: str
+    style: Style = Style()
+    gaussian: str = "free"
 
     @nn.compact
     def __call__(self, features: jax.Array) -> Distribution:
+        require("action", self.action, Discrete | Continuous, "a spec's action")
         if isinstance(self.action, Discrete):
             factors = self.action.factors
             logits = self.style.linear(features, sum(factors), "logits", near_zero=True)
@@ -44,7 +48,9 @@ class PolicyHead(nn.Module):
 
 
 class ActorCritic(nn.Module):
-    """Without a `critic_torso`, the critic shares the actor's features.
+    """From observations [..., *shape] to a distribution, values [...] and the next `memory`.
+
+    Without a `critic_torso`, the critic shares the actor's features.
 
     With `lstm_size`, each torso feeds an LSTM, `memory` has an entry for each, and inputs are
     time-major. Otherwise `memory` and `first` are not used.

@@ -1,6 +1,5 @@
 """Dense and convolutional layers that share one choice of activation, initialiser and dtype."""
 
-import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +7,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.xla.lowering import add_bias, convolve, dense_product
 
 _ACTIVATIONS = {"relu": nn.relu, "relu6": nn.relu6, "selu": nn.selu, "tanh": nn.tanh}
-_Dense = functools.partial(nn.Dense, dot_general=dense_product)
 _scaled = nn.initializers.variance_scaling
 # For each scheme, the initialisers of convolution and dense kernels.
 _KERNELS = {
@@ -22,13 +21,26 @@ _KERNELS = {
 }
 
 
+class Dense(nn.Dense):
+    """`nn.Dense`, from [..., inputs] to [..., features], with gradients that are quick on a CPU."""
+
+    dot_general: Any = dense_product
+
+
 @dataclass(frozen=True)
 class Style:
+    """What the layers of a network share. An agent's `style` follows its settings."""
+
     activation: str = "relu"
     init: str = "lecun"
     layer_norm: bool = False
     dtype: str = "float32"
     motion_gain: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, known in (("activation", _ACTIVATIONS), ("init", _KERNELS)):
+            if getattr(self, name) not in known:
+                raise unknown(name, str(getattr(self, name)), known)
 
     def activate(self, x: jax.Array) -> jax.Array:
         return _ACTIVATIONS[self.activation](x)
@@ -47,12 +59,12 @@ class Style:
         if near_zero and self.init != "torch":
             kernel_init = _scaled(1e-4, "fan_in", "uniform")
         bias_init = self.bias_init(x.shape[-1])
-        return _Dense(size, kernel_init=kernel_init, bias_init=bias_init, name=name)(x)
+        return Dense(size, kernel_init=kernel_init, bias_init=bias_init, name=name)(x)
 
     def hidden(self, x: jax.Array, sizes: tuple[int, ...], name: str) -> jax.Array:
         """Dense layers with activations, computed in `dtype` and returned as float32."""
         for index, size in enumerate(sizes):
-            x = _Dense(
+            x = Dense(
                 size,
                 kernel_init=_KERNELS[self.init][1],
                 bias_init=self.bias_init(x.shape[-1]),
@@ -68,6 +80,8 @@ class Style:
 class Conv(nn.Module):
     """An unpadded convolution with the parameters of `nn.Conv`. Bytes count as 0 to 1.
 
+    It takes [N, H, W, channels] and gives [N, H', W', features], with no activation.
+
     With `motion_gain`, the channels are frames, and the weights apply to the newest frame, less
     its mean brightness, and to the amplified differences between neighbours. A still background
     then no longer drowns the gradient of what moves.
@@ -75,12 +89,16 @@ class Conv(nn.Module):
 
     features: int
     size: int
-    stride: int
-    style: Style
+    stride: int = 1
+    style: Style = Style()
     motion_gain: float | None = None
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
+        if x.ndim != 4 or min(x.shape[1:3]) < self.size:
+            raise InputError(
+                f"x has shape {x.shape}; expected [N, H, W, channels], at least {self.size} a side"
+            )
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", _KERNELS[self.style.init][0], shape)
         bias = self.param("bias", self.style.bias_init(self.size**2 * x.shape[-1]), shape[-1:])

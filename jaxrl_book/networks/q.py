@@ -11,10 +11,13 @@ from jaxrl_book.networks.recurrent import LSTM, Memory
 
 
 class QHead(nn.Module):
-    """Outputs [..., actions], or [..., actions, atoms]. A dueling head is V + A - mean(A)."""
+    """From [..., features] to [..., actions], or with `atoms` to [..., actions, atoms].
+
+    A dueling head is V + A - mean(A).
+    """
 
     actions: int
-    style: Style
+    style: Style = Style()
     dueling: bool = False
     atoms: int | None = None
     hidden_sizes: tuple[int, ...] = ()
@@ -33,6 +36,8 @@ class QHead(nn.Module):
 
 
 class QNetwork(nn.Module):
+    """A torso and a head: from observations [..., *shape] to [..., actions]."""
+
     torso: nn.Module
     head: QHead
 

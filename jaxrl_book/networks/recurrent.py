@@ -7,10 +7,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book.core.shapes import array, expect
+from jaxrl_book.errors import InputError
+
 Memory = tuple[jax.Array, jax.Array]
 
 
 def empty_memory(streams: int, size: int) -> Memory:
+    """An `LSTM`'s memory before any step: two arrays of zeros, [streams, size]."""
     return jnp.zeros((streams, size)), jnp.zeros((streams, size))
 
 
@@ -30,12 +34,20 @@ def unroll(
 
 
 class LSTM(nn.Module):
-    """Memory is (cell, hidden); gates are in PyTorch's order: input, forget, cell, output."""
+    """From `memory`, `x` [T, B, inputs] and `first` [T, B], to the next memory and [T, B, size].
+
+    Memory is (cell, hidden), each [B, size], and is zeroed wherever `first` is true. Gates are in
+    PyTorch's order: input, forget, cell, output.
+    """
 
     size: int
 
     @nn.compact
     def __call__(self, memory: Memory, x: jax.Array, first: jax.Array) -> tuple[Memory, jax.Array]:
+        if x.ndim != 3:
+            raise InputError(f"x has shape {x.shape}; expected [time, batch, inputs]")
+        first = expect("first", array("first", first, bool), x.shape[:2])
+        jax.tree.map(lambda part: expect("memory", part, (x.shape[1], self.size)), memory)
         init = nn.initializers.lecun_uniform()
         kernel = self.param("recurrent_kernel", init, (self.size, 4 * self.size))
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.core.spec import Observation, Spec
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.networks.layers import Conv, Style
 
 
@@ -27,6 +27,8 @@ ARCHITECTURES = {
 
 def architecture_for(name: str, part: Observation) -> Architecture:
     """The named architecture; for `auto`, the Nature CNN where it fits and MinAtar's elsewhere."""
+    if name != "auto" and name not in ARCHITECTURES:
+        raise unknown("architecture", str(name), ["auto", *ARCHITECTURES])
     if not part.is_image:
         return ARCHITECTURES["mlp"]
     if name == "auto":
@@ -44,12 +46,15 @@ def check_architecture(name: str, spec: Spec) -> None:
 
 
 class Torso(nn.Module):
-    """Convolutions over each image, then dense layers over all the parts together."""
+    """Convolutions over each image, then dense layers over all the parts together.
+
+    It takes observations [..., *shape] as `spec` describes them, and gives [..., features].
+    """
 
     spec: Spec
-    architecture: str
-    hidden_sizes: tuple[int, ...] | None
-    style: Style
+    architecture: str = "auto"
+    hidden_sizes: tuple[int, ...] | None = None
+    style: Style = Style()
 
     @nn.compact
     def __call__(self, obs: Any) -> jax.Array:
@@ -84,8 +89,12 @@ class CustomTorso(nn.Module):
 
 def _one_batch_axis(spec: Spec, obs: Any) -> tuple[tuple[int, ...], list[jax.Array]]:
     parts = []
+    if len(jax.tree.leaves(obs)) != len(spec.parts):
+        raise InputError(f"obs must be {len(spec.parts)} array(s), as in the spec")
     for x, part in zip(jax.tree.leaves(obs), spec.parts, strict=True):
         leading = x.shape[: x.ndim - len(part.shape)]
+        if x.shape[len(leading) :] != part.shape:
+            raise InputError(f"obs has shape {x.shape}; expected it to end in {part.shape}")
         x = x.reshape(-1, *part.shape)
         if not part.is_image:
             x = x.astype(jnp.float32)

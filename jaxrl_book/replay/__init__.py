@@ -1,1 +1,6 @@
-"""Replay as pure functions. Every array leads with a stream axis, so devices split it."""
+"""Uniform and prioritised replay as pure functions, for `jit` and `scan`."""
+
+from jaxrl_book.core.experience import Priorities
+from jaxrl_book.replay.own_loop import StreamReplay, TransitionReplay
+
+__all__ = ["Priorities", "StreamReplay", "TransitionReplay"]

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxrl_book.core.experience import Replayed
+from jaxrl_book.core.experience import Priorities, Replayed
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.stream import Batch, Trajectory
 from jaxrl_book.errors import InputError
@@ -29,6 +29,12 @@ class ReplayState(struct.PyTreeNode):
     carries: Ring | None
     tree: sum_tree.Tree | None
     max_priority: jax.Array | None
+
+    def reprioritized(self, rule: Priorities | None, slots: "Slots", errors: Any) -> "ReplayState":
+        if rule is None or self.tree is None or self.max_priority is None:
+            return self
+        tree, largest = priorities.renew(rule, self.tree, *slots, errors)
+        return self.replace(tree=tree, max_priority=jnp.maximum(self.max_priority, largest))
 
 
 class Slots(NamedTuple):
@@ -150,10 +156,7 @@ class Replay:
         return Batch(Trajectory(timestep, action, extras, carry), draw.weight)
 
     def reprioritize(self, state: ReplayState, slots: Slots, errors: Any) -> ReplayState:
-        if state.tree is None or state.max_priority is None or not self.needs.priorities:
-            return state
-        tree, largest = priorities.renew(self.needs.priorities, state.tree, *slots, errors)
-        return state.replace(tree=tree, max_priority=jnp.maximum(state.max_priority, largest))
+        return state.reprioritized(self.needs.priorities, slots, errors)
 
     @property
     def _stride(self) -> int:

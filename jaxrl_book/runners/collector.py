@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_book.agents.base import Agent, Carry
+from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Episodes
-from jaxrl_book.core.state import Policy
+from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import TimeStep, Trajectory
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.sources import Source

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_book.agents.base import Agent, Carry
-from jaxrl_book.core.state import Policy
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.sources import Source

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxrl_book.agents.base import Agent, Carry
+from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Episodes
-from jaxrl_book.core.state import Policy
+from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.envs.gymnax_env import GymnaxEnv, GymnaxState
 from jaxrl_book.runners import stale

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import operator
 import typing
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from typing import Any, Self, dataclass_transform
 import jax
 import numpy as np
 
+from jaxrl_book.aside import Aside
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.settings.parsing import alternatives, convert, to_text
 
@@ -20,13 +22,15 @@ INT32_MAX = 2**31 - 1
 class Rule:
     """What a setting means and which values it takes.
 
-    `needs` maps other settings to the values under which this one has an effect.
+    `needs` maps other settings to the values under which this one has an effect. `exceeds`
+    names a setting that this one must be above.
     """
 
     help: str = ""
     above: float | None = None
     at_least: float | None = None
     at_most: float | None = None
+    exceeds: str | None = None
     needs: Mapping[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
 
     def check(self, name: str, value: Any) -> None:
@@ -34,7 +38,7 @@ class Rule:
             return
         if not isinstance(value, int | float | tuple | np.ndarray | jax.Array):
             return
-        if isinstance(value, tuple) and not all(isinstance(item, int) for item in value):
+        if isinstance(value, tuple) and not all(isinstance(item, int | float) for item in value):
             return
         numbers = np.asarray(value)
         if not np.isfinite(numbers).all():
@@ -51,8 +55,15 @@ class Rule:
 
 
 def setting(default: Any, help: str, **rule: Any) -> Any:
-    """Declare a field. A subclass may change the default alone and keep the rule."""
-    return dataclasses.field(default=default, metadata={"rule": Rule(help, **rule)})
+    """Declare a field, which becomes a keyword, a flag and a line of `config.toml`.
+
+    `above`, `at_least` and `at_most` bound it. `needs={"switch": (value, ...)}` says when it has an
+    effect, and it is refused otherwise. A subclass may change the default alone and keep the rule.
+    """
+    for word in rule:
+        if word not in (known := [field.name for field in dataclasses.fields(Rule)]):
+            raise unknown("argument of setting", word, known)
+    return dataclasses.field(default=default, metadata={"rule": Rule(str(help), **rule)})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,18 +101,32 @@ class Settings:
     """Base of frozen keyword-only dataclasses that remember which fields were given."""
 
     def __init_subclass__(cls) -> None:
+        # `gamma = 0.5`, with no annotation, changes the default too.
+        own = inspect.get_annotations(cls)
+        for base in cls.__mro__[1:]:
+            if dataclasses.is_dataclass(base) and (bare := vars(cls).keys() - own.keys()):
+                names = bare & {field.name for field in dataclasses.fields(base)}
+                own |= {name: fields_of(base)[name].annotation for name in names}
+        cls.__annotations__ = own
         dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)
 
-    def __init__(self, **given: Any) -> None:
+    def __init__(self, *positional: Any, **given: Any) -> None:
+        if positional:
+            raise InputError(f"{type(self).__name__} takes its settings as name=value")
         fields = fields_of(type(self))
         given = self.check_each(given)
         values = {name: field.default for name, field in fields.items()} | given
-        for name, value in given.items():
-            if value is not None and (switch := self._switched_off_by(name, values)) is not None:
+        for name, value in values.items():
+            if value is dataclasses.MISSING:
+                raise InputError(f"{type(self).__name__}.{name} has no default, so give it a value")
+            switch = self._switched_off_by(name, values)
+            if switch is not None and given.get(name) is not None:
                 raise InputError(
                     f"{name} has no effect when {switch} is {to_text(values[switch])[:40]}; "
                     f"leave it out or change {switch}"
                 )
+            if switch is None and (lower := fields[name].rule.exceeds) and value <= values[lower]:
+                raise InputError(f"{name} must be above {lower}")
         vars(self).update(values, _given=tuple(given))
         self.validate()
 
@@ -113,30 +138,43 @@ class Settings:
         return self.layered(self.given(), changes)
 
     @classmethod
-    def layered(cls, *layers: Mapping[str, Any]) -> Self:
-        """Later layers win, and drop the earlier settings that they switch off."""
-        merged: dict[str, Any] = {}
-        depth: dict[str, int] = {}
+    def layered(cls, *layers: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> Self:
+        """Later layers win, and drop the earlier settings that they switch off.
+
+        `preset` lies under them all, and drops whatever anything switches off.
+        """
+        merged = cls.check_each(preset or {})
+        depth = dict.fromkeys(merged, -2)
         for index, layer in enumerate(layers):
             merged |= cls.check_each(layer)
             depth |= dict.fromkeys(layer, index)
-        values = {name: field.default for name, field in fields_of(cls).items()} | merged
-        for name in list(merged):
-            switch = cls._switched_off_by(name, values)
-            if switch is not None and depth.get(switch, -1) > depth[name]:
-                del merged[name]
+        defaults = {name: field.default for name, field in fields_of(cls).items()}
+        while idle := {
+            name: depth.get(switch, -1)
+            for name in merged
+            if (switch := cls._switched_off_by(name, defaults | merged))
+            and depth.get(switch, -1) > depth[name]
+        }:
+            # What a dropped setting had switched on goes too, for the same reason.
+            depth |= idle
+            merged = {name: value for name, value in merged.items() if name not in idle}
         return cls(**merged)
 
     def in_effect(self) -> dict[str, Any]:
-        """Every field that has an effect, with its value."""
-        names = [n for n in fields_of(type(self)) if not self._switched_off_by(n, vars(self))]
-        return {name: getattr(self, name) for name in names}
+        """The fields that make this object again: all with an effect, and any that were cleared."""
+        return {
+            name: getattr(self, name)
+            for name, field in fields_of(type(self)).items()
+            if not self._switched_off_by(name, vars(self))
+            or (getattr(self, name) is None and field.default is not None)
+        }
 
     def given(self) -> dict[str, Any]:
-        """The fields that the caller set; all of them once the object has been through JAX."""
-        if "_given" not in vars(self):
-            return self.in_effect()
-        return {name: getattr(self, name) for name in vars(self)["_given"]}
+        """The fields that the caller set, by name or by mapping over the object as a pytree."""
+        given = {name: getattr(self, name) for name in vars(self)["_given"]}
+        fields = fields_of(type(self))
+        mapped = {n: v for n, v in self.in_effect().items() if fields[n].is_float}
+        return given | {n: v for n, v in mapped.items() if not _is(v, fields[n].default)}
 
     @classmethod
     def check_each(cls, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -156,7 +194,18 @@ class Settings:
             # `...` stands for any value but none.
             if (value is None) if allowed == (...,) else not _among(value, allowed):
                 return switch
+            if allowed == (...,) and (further := cls._switched_off_by(switch, values)):
+                return further
         return None
+
+
+def _is(value: Any, default: Any) -> bool:
+    """Whether a float field has its default, perhaps as a float32."""
+    if value is None or not isinstance(default, int | float):
+        return value is default
+    if isinstance(value, jax.core.Tracer) or np.ndim(value):
+        return False
+    return bool(value == default or (hasattr(value, "dtype") and value == np.float32(default)))
 
 
 def _among(value: Any, allowed: tuple[Any, ...]) -> bool:
@@ -178,12 +227,13 @@ def register_floats_as_leaves(cls: type[Settings]) -> None:
     def flatten(self: Settings) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
         floats, static = split()
         leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in floats]
-        return leaves, tuple(getattr(self, name) for name in static)
+        return leaves, (Aside(vars(self)["_given"]), *(getattr(self, name) for name in static))
 
     def unflatten(static_values: tuple[Any, ...], leaves: Any) -> Settings:
         floats, static = split()
         self = object.__new__(cls)
-        vars(self).update(zip(floats + static, (*leaves, *static_values), strict=True))
+        vars(self).update(zip(floats + static, (*leaves, *static_values[1:]), strict=True))
+        vars(self)["_given"] = static_values[0].value
         return self
 
     jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)

@@ -2,6 +2,7 @@
 
 import decimal
 import numbers
+import operator
 import re
 import types
 import typing
@@ -13,6 +14,7 @@ import numpy as np
 from jaxrl_book.errors import InputError
 
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_SUFFIXES = {"k": 10**3, "K": 10**3, "M": 10**6, "m": 10**6, "B": 10**9, "G": 10**9}
 _WORDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -40,6 +42,14 @@ def convert(name: str, value: Any, annotation: Any) -> Any:
     raise InputError(f"{name} must be {' or '.join(map(_in_words, options))}, not {value!r}")
 
 
+def count(name: str, value: Any, at_least: int = 1, at_most: int = 2**62) -> int:
+    """A whole number that is an argument, and not a field."""
+    if not at_least <= (number := convert(name, value, int)) <= at_most:
+        bound = f"at least {at_least}" if number < at_least else f"at most {at_most:,}"
+        raise InputError(f"{name} must be {bound}, not {number:,}")
+    return number
+
+
 def to_text(value: Any) -> str:
     """A value as it would be typed after a flag."""
     if isinstance(value, tuple | list):
@@ -50,7 +60,8 @@ def to_text(value: Any) -> str:
 def _convert(value: Any, option: Any) -> Any:
     origin = typing.get_origin(option) or option
     if origin is Literal:
-        return typing.get_args(option)[typing.get_args(option).index(canonical(str(value)))]
+        words = [canonical(str(word)) for word in typing.get_args(option)]
+        return typing.get_args(option)[words.index(canonical(str(value)))]
     if origin is bool and isinstance(value, str) and canonical(value) in _BOOLEANS:
         return _BOOLEANS[canonical(value)]
     if origin is bool and isinstance(value, np.bool_):
@@ -60,10 +71,11 @@ def _convert(value: Any, option: Any) -> Any:
     if origin is tuple:
         if isinstance(value, str):
             value = re.findall(r"[^\s,\[\]()]+", value)
-        return tuple(_number(item, int) for item in np.atleast_1d(np.array(value, object)))
+        kind = (*typing.get_args(option), int)[0]
+        return tuple(_convert(item, kind) for item in np.atleast_1d(np.array(value, object)))
     if origin is dict and isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, origin):
+    if origin is Any or isinstance(value, origin):
         return value
     raise TypeError
 
@@ -73,10 +85,14 @@ def _number(value: Any, kind: type) -> Any:
         # Arrays, traced or not, are how float settings are swept under vmap.
         if kind is float and hasattr(value, "dtype"):
             return value
+        if kind is int and hasattr(value, "dtype") and value.dtype.kind in "iu":
+            return operator.index(value)
         raise TypeError
     if kind is float:
         return float(value)
-    exact = decimal.Decimal(str(value))
+    digits, suffix = str(value).strip(), str(value).strip()[-1:]
+    scale = _SUFFIXES.get(suffix, 1) if isinstance(value, str) else 1
+    exact = decimal.Decimal(digits[:-1] if scale > 1 else digits) * scale
     if abs(exact) >= 2**63 or exact != int(exact):
         raise ValueError
     return int(exact)
@@ -85,10 +101,10 @@ def _number(value: Any, kind: type) -> Any:
 def _in_words(option: Any) -> str:
     origin = typing.get_origin(option) or option
     if origin is Literal:
-        return "one of " + ", ".join(typing.get_args(option))
+        return "one of " + ", ".join(map(str, typing.get_args(option)))
     others: dict[Any, str] = {
         type(None): "none",
-        tuple: "whole numbers such as 64,64",
+        tuple: "whole numbers such as 64,64" if int in typing.get_args(option) else "a list",
         dict: "a table",
     }
     return {**_WORDS, **others}.get(origin, f"(in Python) a {origin.__name__}")

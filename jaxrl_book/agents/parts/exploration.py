@@ -1,0 +1,96 @@
+"""Exploration on a schedule: among action values, or round a continuous action."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_book.core.exploration import boltzmann, epsilon_greedy, gaussian, linear
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Carry, Policy
+from jaxrl_book.settings import Settings, setting
+
+__all__ = ["Fields", "NoiseFields", "choose", "epsilon", "initial_carry", "perturb"]
+_EPSILON_GREEDY = {"exploration": ("epsilon_greedy",)}
+_EPSILON = {"at_least": 0, "at_most": 1, "needs": _EPSILON_GREEDY}
+_TEMPERATURE = {"above": 0, "needs": {"exploration": ("boltzmann",)}}
+
+
+class Fields(Settings):
+    exploration: Literal["epsilon_greedy", "boltzmann"] | Callable[..., jax.Array] = setting(
+        "epsilon_greedy", "Exploration rule. In Python, also a function (key, q, steps) -> action."
+    )
+    exploration_steps: int = setting(
+        50_000,
+        "Steps over which epsilon or the temperature falls.",
+        at_least=1,
+        needs={"exploration": ("epsilon_greedy", "boltzmann")},
+    )
+    epsilon_start: float = setting(1.0, "Epsilon at step 0.", **_EPSILON)
+    epsilon_end: float = setting(0.05, "Epsilon after exploration_steps.", **_EPSILON)
+    epsilon_floor: float | None = setting(None, "Epsilon then falls on to this.", **_EPSILON)
+    epsilon_floor_steps: int = setting(
+        1_000_000,
+        "Step at which the floor is reached.",
+        at_least=1,
+        exceeds="exploration_steps",
+        needs={"epsilon_floor": (...,)},
+    )
+    epsilon_ladder: float | None = setting(
+        None,
+        "Environment i of N ends at epsilon_end^(1 + ladder * i/(N-1)).",
+        at_least=0,
+        needs=_EPSILON_GREEDY,
+    )
+    epsilon_start_spread: float | None = setting(
+        None, "Environment i of N starts at epsilon_start + spread * i/(N-1).", **_EPSILON
+    )
+    temperature_start: float = setting(5.0, "Boltzmann temperature at step 0.", **_TEMPERATURE)
+    temperature_end: float = setting(0.5, "Temperature after exploration_steps.", **_TEMPERATURE)
+
+
+class NoiseFields(Settings):
+    action_noise: float = setting(
+        0.1, "Deviation of the noise on actions, as a share of half their range.", at_least=0
+    )
+
+
+def initial_carry(agent: Fields, spec: Spec, streams: int) -> Carry:
+    """Each environment's rank, from 0 to 1, if their epsilons differ."""
+    differ = agent.epsilon_ladder is not None or agent.epsilon_start_spread is not None
+    if differ and agent.exploration == "epsilon_greedy":
+        return {"rank": jnp.linspace(0.0, 1.0, streams)}
+    return {}
+
+
+def choose(agent: Fields, policy: Policy, carry: Carry, q: jax.Array, key: jax.Array) -> jax.Array:
+    """From `q` [B, actions], the index of an action [B]."""
+    steps = policy.steps.as_float()
+    if not isinstance(agent.exploration, str):
+        return agent.exploration(key, q, steps)
+    if agent.exploration == "epsilon_greedy":
+        schedule = getattr(type(agent), "epsilon", epsilon)  # an agent may have its own
+        return epsilon_greedy(key, q, schedule(agent, steps, carry.get("rank", 0.0)))
+    ends = agent.temperature_start, agent.temperature_end
+    return boltzmann(key, q, linear(*ends, agent.exploration_steps, steps))
+
+
+def epsilon(agent: Fields, steps: jax.Array, rank: jax.Array | float = 0.0) -> jax.Array:
+    """`rank` runs from 0 in the first environment to 1 in the last."""
+    start: Any = agent.epsilon_start
+    end: Any = agent.epsilon_end
+    if agent.epsilon_start_spread is not None:
+        start = start + agent.epsilon_start_spread * rank
+    if agent.epsilon_floor is not None:
+        duration = agent.epsilon_floor_steps - agent.exploration_steps
+        end = linear(end, agent.epsilon_floor, duration, steps - agent.exploration_steps)
+    if agent.epsilon_ladder is not None:
+        end = end ** (1 + agent.epsilon_ladder * rank)
+    return linear(start, end, agent.exploration_steps, steps)
+
+
+def perturb(agent: NoiseFields, spec: Spec, action: jax.Array, key: jax.Array) -> jax.Array:
+    """A continuous `action` [B, size] with noise, and within its bounds."""
+    space = spec.continuous()
+    return space.clip(gaussian(key, action, agent.action_noise * space.centre_and_radius()[1]))

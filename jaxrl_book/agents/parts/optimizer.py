@@ -1,0 +1,58 @@
+"""The optimiser and its schedule, which every agent has."""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from jaxrl_book.core.state import TrainState
+from jaxrl_book.settings import Settings, setting
+from jaxrl_book.xla.lowering import all_at_once
+
+_OURS = {"optimizer": ("adam", "rmsprop", "sgd")}
+
+
+class Fields(Settings):
+    learning_rate: float = setting(1e-3, "Step size.", above=0, needs=_OURS)
+    final_rate_fraction: float = setting(
+        1.0,
+        "The learning rate falls linearly to this fraction of itself at the horizon.",
+        at_least=0,
+        at_most=1,
+        needs=_OURS,
+    )
+    optimizer: Literal["adam", "rmsprop", "sgd"] | optax.GradientTransformation = setting(
+        "adam", "Optimiser, with PyTorch's defaults."
+    )
+    optimizer_eps: float = setting(
+        1e-8, "Added to the optimiser's divisor.", above=0, needs={"optimizer": ("adam", "rmsprop")}
+    )
+    max_grad_norm: float | None = setting(None, "Clip the gradient to this norm.", above=0)
+
+
+def transformation(agent: Fields) -> optax.GradientTransformation:
+    """Without the learning rate, unless the optimiser is the user's own."""
+    if not isinstance(agent.optimizer, str):
+        return agent.optimizer
+    if agent.optimizer == "adam":
+        return optax.scale_by_adam(eps=agent.optimizer_eps)
+    if agent.optimizer == "rmsprop":
+        return optax.scale_by_rms(0.99, agent.optimizer_eps, eps_in_sqrt=False)
+    return optax.identity()
+
+
+def rate(agent: Fields, progress: Any) -> Any:
+    return agent.learning_rate * (1 - progress * (1 - agent.final_rate_fraction))
+
+
+def step(agent: Fields, state: TrainState, grads: Any, progress: jax.Array) -> TrainState:
+    if agent.max_grad_norm is not None:
+        norm = jnp.sqrt(optax.tree.vdot(grads, grads))
+        grads = optax.tree.scale(jnp.minimum(1.0, agent.max_grad_norm / (norm + 1e-6)), grads)
+    update = transformation(agent).update
+    change, opt_state = update(all_at_once(grads), state.opt_state, state.params)
+    if isinstance(agent.optimizer, str):
+        change = optax.tree.scale(-rate(agent, progress), change)
+    params = optax.apply_updates(state.params, change)
+    return state.replace(params=params, opt_state=opt_state, updates=state.updates + 1)

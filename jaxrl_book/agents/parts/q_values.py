@@ -1,0 +1,112 @@
+"""A network with one value for each discrete action, and the transitions that train it."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.agents.parts import target_network
+from jaxrl_book.core import returns
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import TrainState
+from jaxrl_book.core.stream import Trajectory
+from jaxrl_book.core.values import Transition
+from jaxrl_book.errors import InputError
+from jaxrl_book.networks import QHead, QNetwork
+from jaxrl_book.settings import Settings, setting
+
+__all__ = [
+    "Fields",
+    "NStepFields",
+    "check",
+    "n_step_transition",
+    "network",
+    "one_step_transitions",
+    "sarsa_transitions",
+]
+MAX_JOINT_ACTIONS = 4096
+
+
+class Fields(Settings):
+    dueling: bool = setting(False, "Split the head into a value and advantages.")
+
+
+class NStepFields(Fields):
+    n_step: int = setting(1, "Rewards in each target before it bootstraps.", at_least=1)
+    double_q: bool = setting(
+        False, "The online network picks the next action.", needs={"target_fn": (None,)}
+    )
+
+
+def check(agent: Agent, spec: Spec) -> None:
+    """`Agent.check`, and that each action can have a value of its own."""
+    Agent.check(agent, spec)
+    if (count := spec.discrete().count) > MAX_JOINT_ACTIONS:
+        raise InputError(
+            f"{count:,} joint actions are too many to give each a Q-value (the limit is "
+            f"{MAX_JOINT_ACTIONS:,}). Use a policy-gradient agent such as ppo."
+        )
+
+
+def network(agent: Any, spec: Spec, atoms: int | None = None) -> nn.Module:
+    """The agent's torso, with a head that gives [..., actions] or [..., actions, atoms]."""
+    head = QHead(spec.discrete().count, agent.style, agent.dueling, atoms)
+    return QNetwork(agent.torso(spec), head)
+
+
+def one_step_transitions(
+    agent: Agent,
+    state: TrainState,
+    trajectory: Trajectory,
+    q_online: jax.Array,
+    q_target: jax.Array,
+) -> Transition:
+    """Every step of a trajectory, [T, B], given values for all T + 1 rows."""
+    return Transition(
+        action=state.spec.discrete().to_index(trajectory.action),
+        reward=agent.rewards(trajectory.timestep)[1:],
+        discount=trajectory.discounts(agent.gamma),
+        q_target=q_target[:-1],
+        q_target_next=q_target[1:],
+        q_online_next=q_online[1:],
+    )
+
+
+def sarsa_transitions(
+    agent: Agent,
+    state: TrainState,
+    trajectory: Trajectory,
+    q_online: jax.Array,
+    q_target: jax.Array,
+) -> Transition:
+    """Every step but the last, [T - 1, B], each with the action that was taken after it."""
+    if len(trajectory.action) < 2:
+        raise InputError("SARSA needs next_action: give from_transitions one, or two steps")
+    steps = one_step_transitions(agent, state, trajectory, q_online, q_target)
+    return jax.tree.map(lambda x: x[:-1], steps)._replace(next_action=steps.action[1:])
+
+
+def n_step_transition(
+    agent: Any, params: Any, state: TrainState, trajectory: Trajectory
+) -> tuple[jax.Array, Transition]:
+    """The network's output at each window's first step, and the window as one transition, [B].
+
+    The agent needs `NStepFields` and a target network.
+    """
+    reward, discount = agent.rewards(trajectory.timestep)[1:], trajectory.discounts(agent.gamma)
+    ahead = returns.n_step(reward, discount, trajectory.continues, agent.n_step)
+    rows, streams = ahead.index[0], jnp.arange(reward.shape[1])
+    obs = jax.tree.map(lambda x: x[0], trajectory.timestep.obs)
+    later = jax.tree.map(lambda x: jnp.asarray(x)[1:], trajectory.timestep.obs)
+    next_obs = jax.tree.map(lambda x: x[rows - 1, streams], later)
+    target_params = target_network.params(agent, params, state)
+    return agent.forward(params, state, obs), Transition(
+        action=state.spec.discrete().to_index(trajectory.action[0]),
+        reward=ahead.reward[0],
+        discount=ahead.discount[0],
+        q_target=agent.forward(target_params, state, obs),
+        q_target_next=agent.forward(target_params, state, next_obs),
+        q_online_next=agent.forward(jax.lax.stop_gradient(params), state, next_obs),
+    )

@@ -1,0 +1,5 @@
+"""Returns and advantages over time-major arrays, with any batch axes or none."""
+
+from jaxrl_book.core.returns import NStep, Segment, gae, lambda_returns, n_step, n_step_returns
+
+__all__ = ["NStep", "Segment", "gae", "lambda_returns", "n_step", "n_step_returns"]
