@@ -77,7 +77,7 @@ def time_to_goal(seconds: float) -> dict[str, Any]:
                     if trainer.poll() is not None:
                         return {"left_out": f"training ended with status {trainer.returncode}"}
                     time.sleep(0.5)
-                    episodes = RunFolder(path).read_episodes()
+                    episodes = RunFolder(path).episodes.read()
                     steps = pong.steps_to_goal(episodes)
                     if len(episodes.get("return", ())):  # it has finished compiling
                         busy += card_utilisation()

@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,7 +54,7 @@ def scaling(seconds: float) -> list[list[Any]]:
 
 
 def memory(algo: str, flags: str) -> list[Any]:
-    from jaxrl_book.runs.storage.tables import read_table
+    from jaxrl_book.runs.storage.folder import RunFolder
 
     with tempfile.TemporaryDirectory() as folder:
         words = f"--algo {algo} --env Pong --steps {PONG_STEPS} --eval-episodes 0 {flags}".split()
@@ -63,12 +62,12 @@ def memory(algo: str, flags: str) -> list[Any]:
         command, resident = [sys.executable, "-m", "jaxrl_book.train", *words], {}
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
             while child.poll() is None:
-                logged = len(read_table(Path(folder, "metrics.csv")).get("env_steps", []))
+                logged = len(RunFolder(folder).metrics.read().get("env_steps", []))
                 resident.setdefault(logged, psutil.Process(child.pid).memory_info().rss / 1e6)
                 time.sleep(0.05)
         if child.returncode:
             raise RuntimeError(f"{' '.join(command)} ended with status {child.returncode}")
-        losses = read_table(Path(folder, "metrics.csv"))["loss"][2:]
+        losses = RunFolder(folder).metrics.read()["loss"][2:]
     at = np.array([0.3, 0.6, 0.9]) * MEMORY_ROWS
     sizes = np.interp(at, list(resident), list(resident.values()))
     finite = f"{np.isfinite(losses).sum()} of {len(losses)}"

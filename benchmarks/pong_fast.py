@@ -36,7 +36,7 @@ def train(game: str, seed: str) -> dict[str, Any]:
             [sys.executable, "-m", "jaxrl_book.train", *flags, "--out", path], check=True
         )
         folder = RunFolder(Path(path))
-        episodes, metrics = folder.read_episodes(), folder.read_metrics()
+        episodes, metrics = folder.episodes.read(), folder.metrics.read()
         summary = folder.read_summary()
     means = pong.running_means(episodes)
     result = {

@@ -7,54 +7,95 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxrl_book import agents
+    from jaxrl_book import (
+        agents,
+        distributions,
+        exploration,
+        losses,
+        masked,
+        networks,
+        replay,
+        returns,
+    )
     from jaxrl_book.analysis.run import Run
-    from jaxrl_book.api import env_spec, fit, load, make_agent, resume, train_compiled
+    from jaxrl_book.api import check_agent, env_spec, fit, load, make_agent, resume, train_compiled
+    from jaxrl_book.core.experience import Episodes, Replayed, Rollouts, StaleRollouts
     from jaxrl_book.core.returns import Segment
     from jaxrl_book.core.spec import Spec
-    from jaxrl_book.core.state import Info, TrainState
+    from jaxrl_book.core.state import Info, Policy, TrainState
     from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
     from jaxrl_book.core.values import Transition
     from jaxrl_book.errors import InputError, TrainingError
+    from jaxrl_book.runs.storage.state_files import load_state, save_state
+    from jaxrl_book.settings import setting
     from jaxrl_book.xla.lowering import compiler_options
 
 __version__ = "0.1.0"
 __all__ = [
     "Batch",
+    "Episodes",
     "Info",
     "InputError",
+    "Policy",
+    "Replayed",
+    "Rollouts",
     "Run",
     "Segment",
     "Spec",
+    "StaleRollouts",
     "TimeStep",
     "TrainState",
     "TrainingError",
     "Trajectory",
     "Transition",
     "agents",
+    "check_agent",
     "compiler_options",
+    "distributions",
     "env_spec",
+    "exploration",
     "fit",
     "load",
+    "load_state",
+    "losses",
     "make_agent",
+    "masked",
+    "networks",
+    "replay",
     "resume",
+    "returns",
+    "save_state",
+    "setting",
     "train_compiled",
 ]
+_MODULES = (
+    "agents",
+    "distributions",
+    "exploration",
+    "losses",
+    "masked",
+    "networks",
+    "replay",
+    "returns",
+)
 _HOMES = (
     "errors",
+    "settings",
+    "core.experience",
     "core.spec",
     "core.state",
     "core.stream",
     "core.returns",
     "core.values",
     "xla.lowering",
+    "runs.storage.state_files",
     "api",
 )
 
 
 def __getattr__(name: str) -> Any:
-    if name == "agents":
-        return importlib.import_module(f"{__name__}.agents")
+    if name in _MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
     if name in __all__:
         modules = (importlib.import_module(f"{__name__}.{home}") for home in _HOMES)
         return next(getattr(module, name) for module in modules if hasattr(module, name))

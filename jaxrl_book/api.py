@@ -3,24 +3,33 @@
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.analysis.contract import check_contract
 from jaxrl_book.analysis.run import Run
+from jaxrl_book.core.shapes import require_key
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import require
 from jaxrl_book.runners import pure
 from jaxrl_book.runners.choose import Layout
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.options import RunOptions
 from jaxrl_book.runs.planning.plan import make_plan, resolve_env
+from jaxrl_book.runs.storage.files import as_path
 from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.settings.parsing import count
 from jaxrl_book.training import launch
 from jaxrl_book.training.recorder import Callback
 from jaxrl_book.xla.keys import generator
+
+_AN_AGENT = "an instance such as DQN(), or one from make_agent"
+_MOST_POINTS = 10**7
 
 
 def fit(
@@ -40,7 +49,7 @@ def fit(
     pair that `gymnax.make` returns. `callback` gets each row of `metrics.csv` as a dictionary.
     Without `out`, the folder is temporary: it goes when the `Run` does, unless training stopped.
     """
-    display = Display(quiet)
+    display, out = _display(quiet, callback), out and as_path("out", out)
     plan = make_plan(agent, env, preset, [{"save_replay": bool(out)}, settings], display.warn)
     if not out:
         plan.check()  # before a temporary folder is made
@@ -63,15 +72,26 @@ def resume(
 ) -> Run:
     """Go on from a run's last good checkpoint. `steps` is the new total.
 
-    Pass `agent` and `env` only if they held Python objects, which a run folder never stores.
+    Pass `agent`, `env` and `env_kwargs` only if they held Python objects, which a run folder never
+    stores. They must be what the run began with.
     """
-    plan = launch.resume(path, settings, Display(quiet), callback, agent, env)
+    path, display = as_path("path", path), _display(quiet, callback)
+    plan = launch.resume(path, settings, display, callback, agent, env)
     return Run(launch.own_folder(path), plan.agent, source=plan.source)
 
 
-def load(path: str | Path, *, agent: Agent | None = None, env: Any = None) -> Run:
-    """Open a run folder. `agent` and `env` are as for `resume`."""
-    return Run(RunFolder(path), agent, env)
+def load(
+    path: str | Path,
+    *,
+    agent: Agent | None = None,
+    env: Any = None,
+    env_kwargs: dict[str, Any] | None = None,
+) -> Run:
+    """Open a run folder. The keywords are as for `resume`, but `env` may be another one."""
+    is_env = env is None or isinstance(env, str | tuple) or callable(env)
+    if not is_env and not hasattr(env, "default_params"):
+        require("env", env, str, "a name, a gymnax environment or a function that makes one")
+    return Run(RunFolder(as_path("path", path)), agent, env, env_kwargs)
 
 
 def make_agent(algo: str, env: Any, *, preset: str = "default", **settings: Any) -> Agent:
@@ -82,6 +102,15 @@ def make_agent(algo: str, env: Any, *, preset: str = "default", **settings: Any)
 def env_spec(env: Any, *, backend: str | None = None) -> Spec:
     """What `agent.init` needs to know of an environment."""
     return resolve_env(env, RunOptions(backend=backend), False, lambda _: None).codec.spec  # type: ignore[arg-type]
+
+
+def check_agent(agent: Agent, env: Any) -> list[str]:
+    """Check what the runners rely on, for an environment or a `Spec`. It trains nothing.
+
+    Returns the names of the checks, or raises an `InputError` that names each one that failed.
+    """
+    require("agent", agent, Agent, _AN_AGENT)
+    return check_contract(agent, env if isinstance(env, Spec) else env_spec(env))
 
 
 def train_compiled(
@@ -98,22 +127,20 @@ def train_compiled(
 
     It uses `agent` as it is, writes nothing, and returns a learning curve of `points` points.
     """
+    require("agent", agent, Agent, _AN_AGENT)
     options = RunOptions(backend="gymnax", steps=steps, num_envs=num_envs, actors=actors)
-    if points < 1:
-        raise InputError(f"points must be at least 1, not {points}")
+    points, key = count("points", points, at_most=_MOST_POINTS), require_key(key)
     with jax.ensure_compile_time_eval():
         source = resolve_env(env, options, False, lambda _: None)
     layout = Layout(source, options.num_envs, options.actors)
     if agent.horizon is None:
         agent = agent.replace(horizon=options.steps)
     layout.check(agent)
-    raw_key = jax.random.bits(key, (2,), "uint32")
+    raw_key, metrics = jax.random.bits(key, (2,), "uint32"), layout.outline(agent).metric_names
     with generator(quick=jax.device_count() == 1):  # the caller may be spreading this over devices
-        return pure.train(
-            layout.rounds(agent),
-            agent,
-            raw_key,
-            options.steps,
-            points,
-            layout.outline(agent).metric_names,
-        )
+        return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points, metrics)
+
+
+def _display(quiet: bool, callback: Callback | None) -> Display:
+    require("callback", callback, Callable | None, "a function of one row, or None")
+    return Display(bool(require("quiet", quiet, int | np.bool_ | None, "True or False")))

@@ -1,10 +1,13 @@
 """The two ways a run can go wrong, and the wording they share."""
 
 import difflib
-from collections.abc import Iterable
-from typing import Any, TypeVar
+import functools
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
 
 Value = TypeVar("Value")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class InputError(ValueError):
@@ -13,6 +16,43 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """A run that had started cannot go on. Commands exit with status 1."""
+
+
+class Diverged(TrainingError):
+    """A loss, a weight or the data stopped being finite."""
+
+
+# Notes on an exception, which keep its type for whoever catches it in Python.
+FROM_THE_ENVIRONMENT = "The environment raised this."
+DURING_A_RUN = "The run had started, and has stopped."
+
+
+def has_note(error: BaseException, *notes: str) -> bool:
+    """Whether the error, or its cause, has one of the `notes`; by default, either of ours."""
+    found = [note for e in (error, error.__cause__) for note in getattr(e, "__notes__", ())]
+    return not set(notes or (FROM_THE_ENVIRONMENT, DURING_A_RUN)).isdisjoint(found)
+
+
+def from_the_environment(function: Function) -> Function:
+    """Whatever `function` raises is marked, lest it pass for a closed pipe or for bad input."""
+
+    @functools.wraps(function)
+    def marking(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except (Exception, SystemExit, GeneratorExit) as error:
+            if not has_note(error) and not _is_our_refusal(error):
+                error.add_note(FROM_THE_ENVIRONMENT)
+            raise
+
+    return cast(Function, marking)
+
+
+def _is_our_refusal(error: BaseException) -> bool:
+    *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+    return isinstance(error, InputError) and innermost.f_globals.get("__name__", "").startswith(
+        "jaxrl_book."
+    )
 
 
 def require(name: str, value: Value, kind: Any, expected: str) -> Value:

@@ -138,7 +138,7 @@ def test_a_frame_is_uploaded_twice(preset):
     assert 2 <= stand_ins.frames_uploaded_per_step("c51", preset, 2, **settings) < 2.02
 
 
-def test_extras_and_carries_stay_on_the_device():
+def test_extras_and_carries_stay_on_the_device(as_on_a_gpu):
     with running(small("ppo"), backend="gymnasium", actors=2, lockstep=True) as runner:
         seen, begin = [], runner._learning.begin
         runner._learning.begin = lambda trajectory: (seen.append(trajectory), begin(trajectory))

@@ -223,7 +223,9 @@ def test_format_1_folders_open_whole(name, tmp_path):
     path = shutil.copytree(ROOT / "tests/fixtures/format_1" / name, tmp_path / "run")
     run, expected = jrl.load(path), json.loads((path / "summary.json").read_text())
     assert int(run.state.steps) == expected["env_steps"]
-    assert run.evaluate(3) == pytest.approx(expected["evaluation"]["returns"], rel=1e-2)
+    assert run.evaluate(3, run.config["seed"]) == pytest.approx(
+        expected["evaluation"]["returns"], rel=1e-2
+    )
     resumed = jrl.resume(path, steps=expected["env_steps"] + 100, eval_episodes=0)
     assert resumed.state.updates > run.state.updates
     assert same(resumed.episodes["return"][: expected["episodes"]], run.episodes["return"])

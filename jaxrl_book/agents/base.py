@@ -16,6 +16,7 @@ from jaxrl_book.agents.parts import optimizer, reward_scaling, target_network
 from jaxrl_book.core import masked, moments
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.experience import Experience
+from jaxrl_book.core.shapes import require_key
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Carry, Info, Policy, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
@@ -130,7 +131,7 @@ class Agent(optimizer.Fields, abc.ABC):
     def init(self, key: jax.Array, spec: Spec) -> TrainState:
         """Fresh parameters, with an optimiser and clocks at zero."""
         self.check(require("spec", spec, Spec, "a Spec, as from env_spec or Spec.vector"))
-        params = self.init_params(key, spec)
+        params = self.init_params(require_key(key), spec)
         return TrainState(
             params=params,
             target_params=None,
@@ -151,6 +152,7 @@ class Agent(optimizer.Fields, abc.ABC):
         self, state: TrainState, trajectory: Trajectory, axis_name: str | None = None
     ) -> TrainState:
         """Advance the step clock, which drives every schedule, and the normalisers."""
+        require("state", state, TrainState, "a TrainState, as from init")
         valid = require("trajectory", trajectory, Trajectory, "a Trajectory").valid
         steps = masked.total(valid.sum(), axis_name)
         if self.normalize_obs:
@@ -167,7 +169,7 @@ class Agent(optimizer.Fields, abc.ABC):
         self, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
         """Learn from one batch. Needs no environment, buffer or logger."""
-        check_update(state, batch)
+        check_update(state, batch, key)
         return self.descend(state, lambda p: self.loss(p, state, batch, key, axis_name), axis_name)
 
     def descend(
@@ -197,6 +199,7 @@ class Agent(optimizer.Fields, abc.ABC):
 
     def inputs(self, policy: Policy | TrainState, obs: Any) -> Any:
         """Observations as the network sees them."""
+        require("policy", policy, Policy | TrainState, "state.policy")
         return moments.normalize_obs(policy.spec, policy.obs_moments, obs)
 
     def rewards(self, timestep: TimeStep) -> jax.Array:
@@ -216,7 +219,8 @@ class Agent(optimizer.Fields, abc.ABC):
         return CustomTorso(spec, self.network.copy(parent=None))
 
 
-def check_update(state: TrainState, batch: Batch) -> None:
+def check_update(state: TrainState, batch: Batch, key: jax.Array) -> None:
+    require_key(key)
     require("state", state, TrainState, "a TrainState, as from init")
     require("batch", batch, Batch, "a Batch, as from Batch.of or Batch.from_transitions")
     batch.check(state.spec)

@@ -122,6 +122,6 @@ class PPO(minibatches.Fields, actor_critic.CriticFields, Agent):
         self, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
         """`epochs * minibatches` optimiser steps, each on `loss`."""
-        check_update(state, batch)
+        check_update(state, batch, key)
         batch = self.with_targets(state, batch, axis_name)
         return minibatches.over_steps(self, state, batch, key, axis_name)

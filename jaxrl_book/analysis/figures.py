@@ -17,6 +17,8 @@ FORMATS = (".png", ".svg", ".pdf")
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _STYLE = {
     "font.size": 9,
+    "text.parse_math": False,  # a label is the user's text
+    "text.usetex": False,
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
     "svg.fonttype": "none",
     "axes.spines.top": False,
@@ -43,9 +45,9 @@ def draw(curves: Sequence[Curve], x_label: str, y_label: str, path: Path) -> Non
             axes = figure.add_subplot(rows, columns, index + 1, title=env)
             own = [curve for curve in curves if curve.env == env]
             looks = itertools.cycle(itertools.product(("-", "--", ":", "-."), _COLOURS))
+            labels = [f"{c.label} ({c.runs} run{'s' * (c.runs > 1)})" for c in own]
             for curve, (dashes, colour) in zip(own, looks, strict=False):
-                label = f"{curve.label} ({curve.runs} run{'s' * (curve.runs > 1)})"
-                axes.plot(curve.x, curve.y, dashes, color=colour, linewidth=1.3, label=label)
+                axes.plot(curve.x, curve.y, dashes, color=colour, linewidth=1.3)
                 axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.2, lw=0)
             axes.set(xlabel=x_label, ylabel=y_label)
             axes.set_xlim(left=0)
@@ -53,6 +55,8 @@ def draw(curves: Sequence[Curve], x_label: str, y_label: str, path: Path) -> Non
             axes.grid(alpha=0.25)
             band = f"Interquartile mean, {CONFIDENCE:.0%} bootstrap confidence band"
             axes.legend(
+                axes.get_lines(),
+                labels,  # given here, or one that starts with _ would be left out
                 title=band if any(curve.runs > 1 for curve in own) else None,
                 loc="upper center",
                 bbox_to_anchor=(0.5, -0.2),

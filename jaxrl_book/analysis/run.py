@@ -16,11 +16,21 @@ from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners import evaluation
 from jaxrl_book.runs.display import Display
-from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.planning.options import MOST_EPISODES, RunOptions
 from jaxrl_book.runs.saved import saved_settings, saved_source
+from jaxrl_book.runs.storage.files import as_path
 from jaxrl_book.runs.storage.folder import RunFolder
-from jaxrl_book.runs.storage.tables import read_table
-from jaxrl_book.settings.parsing import convert
+from jaxrl_book.runs.storage.tables import Log
+from jaxrl_book.settings.parsing import count
+
+
+def _read_now(log: Log) -> Callable[[], dict[str, np.ndarray]]:
+    """A log that cannot be read stops only those who ask for it."""
+    try:
+        columns = log.read()
+    except InputError:
+        return log.read
+    return lambda: columns
 
 
 class Run:
@@ -34,15 +44,15 @@ class Run:
         folder: RunFolder,
         agent: Agent | None = None,
         env: Any = None,
+        env_kwargs: dict[str, Any] | None = None,
         source: Source | None = None,
     ) -> None:
         folder.require_run()
         self.path: Path = folder.path
         self.config: dict[str, Any] = folder.read_config()
         self.summary: dict[str, Any] = folder.read_summary()
-        self.metrics: dict[str, np.ndarray] = read_table(folder.metrics)
-        self.episodes: dict[str, np.ndarray] = read_table(folder.episodes)
-        self.agent, self._options = saved_settings(self.config, agent)
+        self.agent, self._options = saved_settings(folder, agent, env_kwargs)
+        self._metrics, self._episodes = map(_read_now, folder.logs)
         self._codec, warn = folder.read_codec(), Display().warn
         self._find_source: Callable[[], Source] = lambda: (
             source or saved_source(folder, self._options, env, warn)
@@ -53,20 +63,29 @@ class Run:
         like = jax.eval_shape(lambda: self.agent.init(jax.random.PRNGKey(0), self._codec.spec))
         self.state: TrainState = jax.device_put(checkpoint.read(train=like)["train"])
 
+    @property
+    def metrics(self) -> dict[str, np.ndarray]:
+        return self._metrics()
+
+    @property
+    def episodes(self) -> dict[str, np.ndarray]:
+        return self._episodes()
+
     def actor(self) -> Actor:
         return Actor(self.agent, self.state.policy, self._codec)
 
     def evaluate(self, episodes: int = 10, seed: int = 0) -> list[float]:
         """The raw returns of fresh episodes, played greedily."""
-        if (episodes := convert("episodes", episodes, int)) < 1:
-            raise InputError(f"episodes must be at least 1, not {episodes}")
+        episodes = count("episodes", episodes, at_most=MOST_EPISODES)
         seed = RunOptions(seed=seed).seed
         return evaluation.evaluate(self.agent, self.state.policy, self._source, episodes, seed)
 
     def record(self, path: str | Path, seed: int = 0) -> float:
         """Write one greedy episode to a `.gif` or `.mp4`, and return its score."""
         seed = RunOptions(seed=seed).seed
-        return videos.record(self.agent, self.state.policy, self._source, Path(path), seed)
+        return videos.record(
+            self.agent, self.state.policy, self._source, as_path("path", path), seed
+        )
 
     @cached_property
     def _source(self) -> Source:

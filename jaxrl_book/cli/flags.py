@@ -69,20 +69,22 @@ def add_fields(
     """Values stay text here; the settings convert and check them. `several` is for sweeps."""
     group = parser.add_argument_group(title)
     for name, field in fields_of(cls).items():
-        kinds = alternatives(field.annotation)
+        if flag_for(name) in parser._option_string_actions:
+            raise InputError(f"{cls.__name__}.{name} clashes with {flag_for(name)}; rename it")
+        kinds = sorted(alternatives(field.annotation), key=lambda kind: kind is type(None))
         origins = [typing.get_origin(kind) or kind for kind in kinds]
         default = to_text(defaults.get(name, field.default))
         options: dict[str, Any] = {"help": f"{field.rule.help} [{default}]".replace("%", "%%")}
         if origins[0] is typing.Literal:
-            options["metavar"] = "{" + ",".join(typing.get_args(kinds[0])) + "}"
+            options["metavar"] = "{" + ",".join(map(str, typing.get_args(kinds[0]))) + "}"
         elif origins[0] is dict:
             options |= {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
         elif origins[0] is bool:
             options |= {"nargs": "?", "const": "true", "metavar": "BOOL"}
             negation = {"action": "store_const", "const": "false", "help": argparse.SUPPRESS}
             group.add_argument(flag_for(f"no_{name}"), dest=name, **negation)  # type: ignore[arg-type]
-        elif origins[0] in (int, float, tuple):
-            options["metavar"] = {int: "N", float: "X", tuple: "N,N"}[origins[0]]
+        elif origins[0] in (int, float, tuple, str):
+            options["metavar"] = {int: "N", float: "X", tuple: "N,N", str: "TEXT"}[origins[0]]
             if origins[0] is tuple and several:
                 options["nargs"] = "+"
         else:
@@ -90,7 +92,7 @@ def add_fields(
         group.add_argument(flag_for(name), **options)
 
 
-def parse_env_kwargs(words: Sequence[str]) -> dict[str, Any]:
+def parse_table(flag: str, words: Sequence[str]) -> dict[str, Any]:
     """`KEY=VALUE` words, whose values are JSON or else text, or a JSON object."""
     kwargs: dict[str, Any] = {}
     for word in words:
@@ -100,7 +102,7 @@ def parse_env_kwargs(words: Sequence[str]) -> dict[str, Any]:
         elif equals and key.isidentifier():
             kwargs[key] = _json_or_text({"True": "true", "False": "false"}.get(text, text))
         else:
-            raise InputError(f"--env-kwargs takes KEY=VALUE or a JSON object, not {word!r}")
+            raise InputError(f"{flag} takes KEY=VALUE or a JSON object, not {word!r}")
     return kwargs
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from jaxrl_book.cli.flags import Parser
-from jaxrl_book.errors import InputError
+from jaxrl_book.settings.parsing import count
 
 
 def main(argv: list[str]) -> None:
@@ -13,15 +13,14 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--out", metavar="FILE", type=Path, default="curves.png", help=out_help)
     parser.add_argument("--x", choices=["steps", "time"], default="steps", help="X axis. [steps]")
     window_help = "Episodes in each run's moving average. [20]"
-    parser.add_argument("--window", metavar="N", type=int, default=20, help=window_help)
+    parser.add_argument("--window", metavar="N", default=20, help=window_help)
     args = parser.parse(argv)
 
     from jaxrl_book.analysis import curves, figures
     from jaxrl_book.runs.display import Display
 
     figures.check_path(args["out"])
-    if (window := args["window"]) < 1:
-        raise InputError(f"--window must be at least 1, not {window}")
+    window = count("--window", args["window"], at_most=2**31)
     by_time = args["x"] == "time"
     drawn = curves.learning_curves(
         curves.find_runs(args["folders"]), by_time, window, Display().warn

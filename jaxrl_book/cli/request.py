@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, Agent
-from jaxrl_book.cli.flags import Parser, add_fields, parse_env_kwargs
+from jaxrl_book.cli.flags import Parser, add_fields, flag_for, parse_table
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.planning.algorithms import agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.planning.options import RunOptions
@@ -21,6 +21,7 @@ class Request(NamedTuple):
 
     command: dict[str, Any]
     layers: tuple[dict[str, Any], dict[str, Any]]
+    agent_class: type[Agent] | None
 
     def require(self, *names: str) -> None:
         for name in names:
@@ -34,7 +35,9 @@ def read_request(
     """Two passes, because the algorithm decides which flags there are."""
     parser = make_parser()
     parser.add_argument("-h", "--help", action="store_true", help="Show this, for --algo if given.")
-    parser.add_argument("--algo", metavar="NAME", help=f"One of {', '.join(ALGORITHMS)}.")
+    parser.add_argument(
+        "--algo", metavar="NAME", help=f"One of {', '.join(ALGORITHMS)}, or your own module:Class."
+    )
     parser.add_argument("--env", metavar="NAME", help="Pong, CartPole-v1, module:Id-v0, ...")
     parser.add_argument("--preset", metavar="NAME", help="default, reference, ... [default]")
     parser.add_argument("--config", metavar="FILE", help="TOML settings, which flags override.")
@@ -47,8 +50,11 @@ def read_request(
     defaults = _defaults_to_show(cls, command) if cls and "help" in command else {}
     add_fields(parser, "run options [default]", RunOptions, defaults, several)
     if cls:
-        title = f"{algo_name(cls)} settings [default]; a switch X is turned off by --no-X"
+        name = algo_name(cls) or cls.__name__
+        title = f"{name} settings [default]; a switch X is turned off by --no-X"
         add_fields(parser, title, cls, defaults, several)
+    elif "resume" in command and not several:
+        parser.add_argument("--horizon", metavar="N", help="Steps that the schedules last from 0.")
     if "help" in command:
         parser.print_help()
         raise SystemExit(0)
@@ -56,11 +62,11 @@ def read_request(
     for word in parser.parse_some(argv)[1]:
         _explain_foreign_flag(word, cls, "resume" in command)
     flags = {k: v for k, v in parser.parse(argv).items() if k not in command}
-    if "env_kwargs" in flags:
-        earlier = from_file.get("env_kwargs")
-        inherited = earlier if isinstance(earlier, dict) else {}
-        flags["env_kwargs"] = inherited | parse_env_kwargs(flags["env_kwargs"])
-    return Request(command, (from_file, flags))
+    fields = fields_of(RunOptions) | (fields_of(cls) if cls else {})
+    for name in (name for name in flags if name in fields and fields[name].takes(dict)):
+        inherited = earlier if isinstance(earlier := from_file.get(name), dict) else {}
+        flags[name] = inherited | parse_table(flag_for(name), flags[name])
+    return Request(command, (from_file, flags), cls)
 
 
 def _explain_foreign_flag(word: str, cls: type[Agent] | None, resuming: bool) -> None:

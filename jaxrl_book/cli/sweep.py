@@ -1,22 +1,23 @@
 """`python -m jaxrl_book.sweep`."""
 
 import math
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxrl_book.agents import ALGORITHMS
+from jaxrl_book.agents import ALGORITHMS, Agent
 from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.cli.request import Request, read_request
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import InputError, TrainingError
 from jaxrl_book.runs.planning.options import RunOptions
 from jaxrl_book.settings import fields_of
-from jaxrl_book.settings.parsing import alternatives, convert
+from jaxrl_book.settings.parsing import count
 
 if TYPE_CHECKING:
     from jaxrl_book.training.sweeps import Result
 
-_DEFAULT_SEEDS = 5
+_DEFAULT_SEEDS, _MOST_SEEDS = 5, 10_000
 _DESCRIPTION = """Train every seed at every point of a grid. Give a flag several values with
 commas (--learning-rate 1e-3,3e-4), or with spaces where one value has commas (--hidden-sizes 64,64
 128). The same command, or --resume, finishes a sweep that was stopped."""
@@ -34,7 +35,8 @@ def _parser() -> Parser:
 def main(argv: list[str]) -> None:
     request = read_request(argv, _parser, several=True)
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.training.sweeps import Sweep, run_sweep
+    from jaxrl_book.training.grid import Sweep
+    from jaxrl_book.training.sweeps import run_sweep
 
     if "resume" in request.command:
         if len(request.command) > 1 or request.layers[1]:
@@ -45,9 +47,21 @@ def main(argv: list[str]) -> None:
         request.require("algo", "env", "out")
         path, sweep = Path(request.command["out"]).expanduser(), Sweep(*_parts(request))
     counts = sweep.grid.get("devices") or [(sweep.from_file | sweep.fixed).get("devices", 1)]
-    process.offer_cpu_devices(max(RunOptions(devices=count).devices for count in counts))
-    _print_table(run_sweep(sweep, path, Display()))
-    print(f"Saved in {path / 'results.csv'}. For curves: python -m jaxrl_book.plot {path}")
+    process.offer_cpu_devices(max(RunOptions(devices=n).devices for n in counts))
+    again = shlex.quote(str(path.absolute()))
+    try:
+        results = run_sweep(sweep, path, Display())
+    except KeyboardInterrupt:
+        if (path / "sweep.json").exists():
+            Display().warn(f"To go on: python -m jaxrl_book.sweep --resume {again}")
+        raise
+    _print_table(results)
+    print(f"Saved in {path / 'results.csv'}. For curves: python -m jaxrl_book.plot {again}")
+    if failed := sum(result.failed for result in results):
+        retry = f"python -m jaxrl_book.sweep --resume {again}"
+        raise TrainingError(f"{failed} run(s) failed. To try them again: {retry}")
+    if not any(result.seeds for result in results):
+        raise TrainingError("every run diverged")
 
 
 def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any], list[int]]:
@@ -55,14 +69,14 @@ def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, 
     from_file, flags = map(dict, request.layers)
     head = {name: request.command.get(name, "default") for name in ("algo", "env", "preset")}
     first_seed = RunOptions(seed=flags.pop("seed", from_file.pop("seed", 0))).seed
-    count = convert("seeds", request.command.get("seeds", _DEFAULT_SEEDS), int)
-    if count < 1:
-        raise InputError(f"seeds must be at least 1, not {count}")
+    seeds = count("seeds", request.command.get("seeds", _DEFAULT_SEEDS), at_most=_MOST_SEEDS)
 
     fixed: dict[str, Any] = {}
     grid = {}
     for name, value in list(from_file.items()):
-        if isinstance(value, list) and (not _takes_a_list(name) or list in map(type, value)):
+        if isinstance(value, list) and (
+            not _takes_a_list(request, name) or list in map(type, value)
+        ):
             grid[name] = from_file.pop(name)
     for name, value in (head | flags).items():
         values = value.split(",") if isinstance(value, str) else value
@@ -75,24 +89,27 @@ def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, 
             grid[name] = [item.strip() for item in values]
     if empty := [name for name, values in grid.items() if not values]:
         raise InputError(f"{empty[0]} has no values")
-    return from_file, fixed, grid, list(range(first_seed, first_seed + count))
+    return from_file, fixed, grid, list(range(first_seed, first_seed + seeds))
 
 
-def _takes_a_list(name: str) -> bool:
-    fields = (fields_of(cls).get(name) for cls in ALGORITHMS.values())
-    return any(field and tuple[int, ...] in alternatives(field.annotation) for field in fields)
+def _takes_a_list(request: Request, name: str) -> bool:
+    classes = [*ALGORITHMS.values(), request.agent_class or Agent]
+    return any(name in fields_of(cls) and fields_of(cls)[name].takes(tuple) for cls in classes)
 
 
 def _print_table(results: "list[Result]") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    headings = "seeds", "interquartile mean", "95% bootstrap interval"
+    has_failures = any(result.diverged or result.failed for result in results)
+    headings = "seeds", "interquartile mean", "95% bootstrap interval", *["left out"] * has_failures
     columns = (Column(heading, justify="right") for heading in headings)
     table = Table(Column("setting", overflow="fold"), *columns, title="Final return", box=None)
-    for point, seeds, centre, low, high in results:
+    for point, seeds, centre, low, high, diverged, failed in results:
         interval = "-" if math.isnan(low) else f"{low:.1f} to {high:.1f}"
-        table.add_row(point, str(seeds), f"{centre:.1f}", interval)
-    console = Console(markup=False)
+        score = "-" if math.isnan(centre) else f"{centre:.1f}"
+        left_out = [f"{n} {how}" for n, how in ((diverged, "diverged"), (failed, "failed")) if n]
+        table.add_row(point, str(seeds), score, interval, *[", ".join(left_out)] * has_failures)
+    console = Console(markup=False, emoji=False)
     console.width = console.width if console.is_terminal else 200
     console.print(table)

@@ -3,18 +3,21 @@
 import datetime
 import itertools
 import re
+import shlex
 from pathlib import Path
 from typing import Any
 
-from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.cli import process
-from jaxrl_book.cli.flags import Parser
+from jaxrl_book.cli.flags import Parser, flag_for
 from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
+from jaxrl_book.runs.planning.algorithms import preset_names
 from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.settings import parsing
 
 _CLUSTER = ("coordinator", "num_processes", "process_id")
+_MOST_PROCESSES = 2**16
 
 
 def _parser() -> Parser:
@@ -54,7 +57,8 @@ def _start(request: Request) -> None:
     preset = command.get("preset", "default")
     plan = make_plan(command["algo"], command["env"], preset, request.layers, display.warn)
     out = command.get("out") or _new_folder(plan.algo, command["env"])
-    launch.start(plan, out, display, once_checked=process.choose_threads)
+    again = _resume_command(out, command)
+    launch.start(plan, out, display, once_checked=process.choose_threads, command=again)
 
 
 def _resume(request: Request) -> None:
@@ -68,7 +72,16 @@ def _resume(request: Request) -> None:
     folder = launch.own_folder(command["resume"], command.get("process_id", 0))
     folder.require_run()
     _set_up_devices(command, folder.read_config() | flags)
-    launch.resume(command["resume"], flags, Display(), once_checked=process.choose_threads)
+    path, again = command["resume"], _resume_command(command["resume"], command)
+    launch.resume(path, flags, Display(), once_checked=process.choose_threads, command=again)
+
+
+def _resume_command(path: str | Path, command: dict[str, Any]) -> str:
+    words = ["python", "-m", "jaxrl_book.train", "--resume", Path(path).expanduser().absolute()]
+    words += [
+        word for name in _CLUSTER if name in command for word in (flag_for(name), command[name])
+    ]
+    return shlex.join(map(str, words))
 
 
 def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:
@@ -82,6 +95,7 @@ def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:
     coordinator, count, index = (command[name] for name in _CLUSTER)
     if not re.fullmatch(r".+:\d{1,5}", coordinator):
         raise InputError(f"--coordinator must be HOST:PORT, not {coordinator!r}")
+    parsing.count("--num-processes", count, at_most=_MOST_PROCESSES)
     if not 0 <= index < count:
         raise InputError(f"--process-id must be from 0 to {count - 1}, not {index}")
     join_cluster(coordinator, count, index)
@@ -97,7 +111,7 @@ def _listing(what: str) -> list[str]:
     if what == "algos":
         return [f"{name:15} {(cls.__doc__ or '').strip()}" for name, cls in ALGORITHMS.items()]
     if what == "presets":
-        return [f"{name:15} {', '.join(presets.names(name))}" for name in ALGORITHMS]
+        return [f"{name:15} {', '.join(preset_names(cls))}" for name, cls in ALGORITHMS.items()]
     from jaxrl_book.envs import atari, names
 
     homes: dict[str, list[str]] = {game: ["Atari"] for game in atari.games()}

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxrl_book.core.shapes import array, expect, floats
+from jaxrl_book.core.shapes import array, expect, floats, require_key
 from jaxrl_book.core.values import pick
 from jaxrl_book.errors import InputError
 
@@ -22,7 +22,7 @@ class Categorical(struct.PyTreeNode):
     logits: jax.Array
 
     def sample(self, key: jax.Array) -> jax.Array:
-        return jax.random.categorical(key, self._logits)
+        return jax.random.categorical(require_key(key), self._logits)
 
     def mode(self) -> jax.Array:
         return self._logits.argmax(-1)
@@ -46,7 +46,7 @@ class MultiCategorical(struct.PyTreeNode):
     factors: tuple[Categorical, ...]
 
     def sample(self, key: jax.Array) -> jax.Array:
-        keys = jax.random.split(key, len(self.factors))
+        keys = jax.random.split(require_key(key), len(self.factors))
         return jnp.stack([f.sample(k) for f, k in zip(self.factors, keys, strict=True)], -1)
 
     def mode(self) -> jax.Array:
@@ -71,7 +71,7 @@ class Gaussian(struct.PyTreeNode):
 
     def sample(self, key: jax.Array) -> jax.Array:
         mean, std = self._parameters
-        return mean + std * jax.random.normal(key, mean.shape)
+        return mean + std * jax.random.normal(require_key(key), mean.shape)
 
     def mode(self) -> jax.Array:
         return self._parameters[0]

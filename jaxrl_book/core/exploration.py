@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core.shapes import each_or_all, floats
+from jaxrl_book.core.shapes import each_or_all, floats, require_key
 
 
 def linear(start: Any, end: Any, duration: Any, step: Any) -> jax.Array:
@@ -28,7 +28,7 @@ def epsilon_greedy(key: jax.Array, q: Any, epsilon: Any) -> jax.Array:
     Every row tosses its own coin.
     """
     q = floats("q", q, "actions")
-    coin, die = jax.random.uniform(key, (2, *q.shape[:-1]))
+    coin, die = jax.random.uniform(require_key(key), (2, *q.shape[:-1]))
     random_action = jnp.minimum((die * q.shape[-1]).astype(jnp.int32), q.shape[-1] - 1)
     explores = coin < each_or_all("epsilon", epsilon, q.shape[:-1])
     return jnp.where(explores, random_action, q.argmax(-1))
@@ -38,7 +38,7 @@ def boltzmann(key: jax.Array, q: Any, temperature: Any) -> jax.Array:
     """From `q` [..., actions], an action [...] drawn from softmax(q / temperature)."""
     q = floats("q", q, "actions")
     temperature = each_or_all("temperature", temperature, q.shape[:-1])
-    return jax.random.categorical(key, q / temperature[..., None])
+    return jax.random.categorical(require_key(key), q / temperature[..., None])
 
 
 def gaussian(key: jax.Array, action: Any, std: Any, clip: Any = None) -> jax.Array:
@@ -47,7 +47,9 @@ def gaussian(key: jax.Array, action: Any, std: Any, clip: Any = None) -> jax.Arr
     `std` and `clip` are each one number, or one for each dimension: [size].
     """
     action = floats("action", action, "its dimensions")
-    noise = each_or_all("std", std, action.shape[-1:]) * jax.random.normal(key, action.shape)
+    noise = each_or_all("std", std, action.shape[-1:]) * jax.random.normal(
+        require_key(key), action.shape
+    )
     if clip is None:
         return action + noise
     clip = each_or_all("clip", clip, action.shape[-1:])

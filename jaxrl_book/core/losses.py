@@ -16,7 +16,7 @@ from jaxrl_book.core.values import pick, project
 
 
 def td_target(reward: Any, discount: Any, value_next: Any) -> jax.Array:
-    """r + discount V(s'). All are [...]; `discount` is 0 at a termination, and may be one number."""
+    """r + discount V(s'). All are [...]; `discount` is 0 at a termination, or one number."""
     value_next = floats("value_next", value_next)
     reward = expect("reward", floats("reward", reward), value_next.shape)
     return stop_gradient(reward + each_or_all("discount", discount, reward.shape) * value_next)

@@ -33,7 +33,7 @@ def mean(x: jax.Array, mask: jax.Array, axis_name: str | None = None) -> jax.Arr
 
 
 def segment_sum(x: jax.Array, mask: jax.Array) -> jax.Array:
-    """One number: `x` [T, ...] summed over time where `mask` is true, and averaged over the rest."""
+    """One number: `x` [T, ...] summed over time where `mask` is true, averaged over the rest."""
     x, mask = _checked(floats("x", x, "time"), mask)
     return jnp.where(mask, x, 0.0).sum(0).mean()
 

@@ -36,6 +36,16 @@ def each_or_all(name: str, value: Any, shape: tuple[int, ...]) -> jax.Array:
     return expect(name, x, shape) if x.ndim else x
 
 
+def require_key(key: Any) -> Any:
+    is_array = isinstance(key, jax.Array | np.ndarray)
+    if is_array and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key) and not key.ndim:
+        return key
+    if is_array and key.dtype == np.uint32 and key.ndim == 1:
+        return key
+    found = f"{key.dtype}{list(key.shape)}" if is_array else f"{key!r:.60}"
+    raise InputError(f"key must be one key, as from jax.random.key(0), not {found}")
+
+
 def choices(name: str, value: Any, count: Any) -> jax.Array:
     """Integers from 0 to `count` - 1. Under `jit` their values cannot be seen, only their type."""
     x = array(name, value)

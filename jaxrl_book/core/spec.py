@@ -75,7 +75,7 @@ class Continuous:
         return (len(self.low),)
 
     def clip(self, action: jax.Array) -> jax.Array:
-        return jnp.clip(action, np.float32(self.low), np.float32(self.high))
+        return jnp.clip(action, jnp.asarray(self.low), jnp.asarray(self.high))
 
     def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
         """Where a new policy should aim. An open side is taken to lie 2 from the other."""

@@ -103,7 +103,7 @@ class Batch(struct.PyTreeNode):
         """A batch of B separate transitions. The SARSA agents also need `next_action`."""
         obs, next_obs = _arrays("obs", obs), _arrays("next_obs", next_obs)
         size = jax.tree.leaves(obs)[0].shape[:1]
-        if not size or jax.tree.structure(obs) != jax.tree.structure(next_obs):
+        if not size or len({jax.tree.structure(obs), jax.tree.structure(next_obs)}) > 1:
             raise InputError("obs and next_obs must be alike, each with a leading batch axis")
         no = jnp.zeros(size, bool)
         truncated = no if truncated is None else truncated

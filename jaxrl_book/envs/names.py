@@ -157,7 +157,7 @@ def _from_object(env: Any, options: EnvOptions) -> Source:
         params = env.default_params if params is None else params
         if options.max_episode_steps is not None:
             params = params.replace(max_steps_in_episode=options.max_episode_steps)
-        return GymnaxSource(None, backend, GymnaxEnv.wrap(env, params))
+        return GymnaxSource(None, backend, GymnaxEnv.wrap(env, params), given=(env, params))
     if not callable(env):
         raise InputError(
             f"env must be a name, a gymnax environment or a function that makes a gymnasium one, "
@@ -170,4 +170,4 @@ def _from_object(env: Any, options: EnvOptions) -> Source:
         made = env(**options.env_kwargs or {})
         return TimeLimit(made, options.max_episode_steps) if options.max_episode_steps else made
 
-    return GymnasiumSource(None, backend, factory)
+    return GymnasiumSource(None, backend, factory, given=env)

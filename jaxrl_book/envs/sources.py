@@ -4,7 +4,7 @@ import abc
 import dataclasses
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from jaxrl_book.envs.gymnasium_env import GymnasiumEnv
 from jaxrl_book.envs.gymnax_env import GymnaxEnv, SteppedGymnax
 from jaxrl_book.envs.host import HostEnv, stream_seeds
 from jaxrl_book.envs.spaces import Codec, describe
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import InputError, from_the_environment
 
 
 @dataclasses.dataclass(eq=False)
@@ -24,6 +24,13 @@ class Source(abc.ABC):
 
     name: str | None
     backend: str
+    given: Any = dataclasses.field(default=None, kw_only=True)  # that Python object
+    host_bytes_per_stream: ClassVar[int] = 0
+
+    @property
+    def identity(self) -> str:
+        """Which environment this is, however it was asked for."""
+        return str(self.name)
 
     @property
     @abc.abstractmethod
@@ -45,6 +52,11 @@ class Source(abc.ABC):
 @dataclasses.dataclass(eq=False)
 class AtariSource(Source):
     protocol: atari.Protocol
+    host_bytes_per_stream = 2**20
+
+    @property
+    def identity(self) -> str:
+        return self.protocol.game
 
     @cached_property
     def codec(self) -> Codec:
@@ -95,8 +107,17 @@ class GymnasiumSource(Source):
     factory: Callable[[bool], Any]
     keep: list[int] | None = None
 
-    @cached_property
+    @property
     def codec(self) -> Codec:
+        return self._inspected[0]
+
+    @property
+    def identity(self) -> str:
+        return self._inspected[1]
+
+    @cached_property
+    @from_the_environment
+    def _inspected(self) -> tuple[Codec, str]:
         import gymnasium
 
         try:
@@ -108,7 +129,8 @@ class GymnasiumSource(Source):
         with env:
             observation = describe(env.observation_space, "observation")
             action = describe(env.action_space, "action")
-            return Codec(observation, action, _time_limit(env), self.keep)
+            identity = type(env.unwrapped).__name__ + " with entries hidden" * bool(self.keep)
+            return Codec(observation, action, _time_limit(env), self.keep), identity
 
     def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
         return GymnasiumEnv(lambda: self.factory(render), self.codec, seeds)
@@ -124,6 +146,10 @@ class GymnaxSource(Source):
     @property
     def codec(self) -> Codec:
         return self.env.codec
+
+    @property
+    def identity(self) -> str:
+        return type(self.env.env).__name__ + " with entries hidden" * bool(self.codec.keep)
 
     def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
         if render and self.twin is not None:

@@ -94,9 +94,7 @@ class Codec:
             if is_image:
                 images.append(_image(description, x, xp))
             elif "sizes" in description:
-                x = x.reshape(len(x), -1) - xp.asarray(description["start"])
-                sizes = enumerate(description["sizes"])
-                vectors += [x[:, i, None] == xp.arange(size) for i, size in sizes]
+                vectors += _one_hot(description, x.reshape(len(x), -1), xp)
             else:
                 vectors.append(x.reshape(len(x), -1))
         if vectors:
@@ -169,7 +167,25 @@ def _is_image(description: Description) -> bool:
     return min(shape[:2] if channels_last else shape[1:3]) >= 3
 
 
+def _one_hot(description: Description, x: Any, xp: Any) -> list[Any]:
+    vectors = []
+    for i, (start, size) in enumerate(zip(description["start"], description["sizes"], strict=True)):
+        hot = x[:, i, None] == start + xp.arange(size)
+        known = hot.any(1, keepdims=True)
+        if xp is np and not known.all():
+            wrong = x[known.argmin(), i]
+            raise InputError(f"obs holds {wrong}, but its space has {start} to {start + size - 1}")
+        # Compiled code cannot raise, but the learner stops at a NaN.
+        vectors.append(hot if xp is np else xp.where(known, hot, np.nan))
+    return vectors
+
+
 def _image(description: Description, x: Any, xp: Any) -> Any:
+    if xp is np and description["dtype"] == "uint8" != x.dtype:
+        # Casting would wrap these round, or turn a picture scaled to 0 to 1 black.
+        wrong = ~((x >= 0) & (x < 256)) | ((x.max() <= 1) & (x % 1 > 0))
+        if wrong.any():
+            raise InputError(f"obs holds {x[wrong][0]}, but its space has bytes, from 0 to 255")
     x = xp.asarray(x, np.uint8 if description["dtype"] == "uint8" else np.float32)
     if x.ndim == 5:
         return xp.moveaxis(x, 1, 3).reshape(len(x), *x.shape[2:4], -1)

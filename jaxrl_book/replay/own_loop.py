@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.core.experience import Priorities, Replayed
-from jaxrl_book.core.shapes import array, expect
+from jaxrl_book.core.shapes import array, expect, require_key
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.stream import Batch, Trajectory
 from jaxrl_book.errors import InputError, require
@@ -61,7 +61,7 @@ class StreamReplay:
     ) -> tuple[Batch, Slots]:
         """A batch [length + 1, size], and where it lies. `progress`, 0 to 1, anneals beta."""
         _require_ready(self.ready(state))
-        return self._of(state).sample(state, key, count("size", size), progress)
+        return self._of(state).sample(state, require_key(key), count("size", size), progress)
 
     def reprioritize(self, state: ReplayState, slots: Slots, errors: Any) -> ReplayState:
         """`errors` [size] are the sizes of a sample's errors, such as `info.priorities`."""
@@ -124,7 +124,7 @@ class TransitionReplay:
     ) -> tuple[Batch, Slots]:
         """A batch [T + 1, size], and where it lies. `progress`, 0 to 1, anneals beta."""
         _require_ready(self.ready(state))
-        size = count("size", size)
+        key, size = require_key(key), count("size", size)
         if self.priorities is None or state.tree is None:
             index = jax.random.randint(key, (size,), 0, state.ring.size[0])
             stream, weight = 0 * index, jnp.ones(size)

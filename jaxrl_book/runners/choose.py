@@ -29,6 +29,7 @@ from jaxrl_book.xla import platform
 from jaxrl_book.xla.footprint import size_of
 
 _LIGHT_SAMPLES, _LIGHT_WEIGHTS = 2**11, 2**15
+_MOST_SIMULATORS, _MOST_IN_A_ROUND = 2**16, 2**30
 
 
 def has_workers(agent: Agent) -> bool:
@@ -81,13 +82,28 @@ class Layout:
                 "backend envpool or gymnasium"
             )
         self.learner(agent).check(agent)
+        self._check_counts(agent)
         if self.replay_on != "auto" and not isinstance(agent.experience, Replayed):
             raise InputError(f"replay_on has no effect on {type(agent).__name__}, which has none")
         if self.replay_on == "host" and self.is_compiled:
             raise InputError("gymnax runs wholly on the device, so replay_on cannot be host")
-        if on_host := self.replay_bytes_on_host(agent):
-            room.require_on_host(on_host * self.devices)
+        on_host, streams = self.replay_bytes_on_host(agent), self.num_envs * (self.actors or 1)
+        room.require_on_host(on_host * self.devices, streams * self.source.host_bytes_per_stream)
         room.require_on_device(self.footprint(agent, bool(on_host)), self.devices)
+
+    def _check_counts(self, agent: Agent) -> None:
+        learner, streams = self.learner(agent), self.num_envs * (self.actors or 1)
+        if not self.is_compiled and streams > _MOST_SIMULATORS:
+            raise InputError(
+                f"{streams:,} environments are too many outside gymnax (the limit is "
+                f"{_MOST_SIMULATORS:,} for each process); lower num_envs"
+            )
+        updates = learner.most_owed(agent) if isinstance(agent.experience, Replayed) else 0
+        if (most := max(learner.round_length(agent) * learner.streams, updates)) > _MOST_IN_A_ROUND:
+            raise InputError(
+                f"one round would have {most:,} steps or batches (the limit is "
+                f"{_MOST_IN_A_ROUND:,}); lower num_envs, rollout_length or train_batches"
+            )
 
     def outline(self, agent: Agent) -> Outline:
         if id(agent) not in self._outlines:  # holding the agent keeps its id its own

@@ -19,6 +19,9 @@ from jaxrl_book.envs.sources import Source
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.stacks import is_stacked, push
+from jaxrl_book.xla import platform
+
+_BLOCK = 128  # steps
 
 
 class Stopped(Exception):
@@ -112,8 +115,16 @@ def _concatenated(trees: list[Any], axis: int) -> Any:
 
 
 @jax.jit
-def _stacked(trees: list[Any]) -> Any:
+def _stacked_on_device(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *xs: jnp.stack(xs), *trees)
+
+
+def _stacked(trees: list[Any]) -> Any:
+    """Where the arrays already are. A program with very many inputs takes too long to compile."""
+    if platform.is_cpu():
+        return jax.tree.map(lambda *xs: np.array([np.asarray(x) for x in xs]), *trees)
+    blocks = [_stacked_on_device(trees[i : i + _BLOCK]) for i in range(0, len(trees), _BLOCK)]
+    return _concatenated(blocks, 0) if len(blocks) > 1 else blocks[0]
 
 
 def acting_program(agent: Agent, policy: Policy) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from jaxrl_book.core.experience import Episodes, Replayed, Rollouts
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import InputError, require
 from jaxrl_book.replay.buffer import Draw, Replay, ReplayState
 from jaxrl_book.runners.faults import Fault
 from jaxrl_book.xla import loops
@@ -66,6 +66,8 @@ class Learner:
         return needs.length
 
     def check(self, agent: Agent) -> None:
+        kinds = Rollouts | Replayed | Episodes
+        require("experience", agent.experience, kinds, "a property: Rollouts, Replayed or Episodes")
         agent.check(self.spec)
         if self.streams % self.shards:
             raise InputError(

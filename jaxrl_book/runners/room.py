@@ -67,11 +67,12 @@ def require_on_device(footprint: Footprint, devices: int) -> None:
     raise InputError(message)
 
 
-def require_on_host(replay: int) -> None:
-    if replay > (free := free_on_host()):
+def require_on_host(replay: int, simulators: int) -> None:
+    if replay + simulators > (free := free_on_host()):
+        what, remedy = ("replay", "replay_capacity") if replay else ("emulating", "num_envs")
         raise InputError(
-            f"replay needs {_gigabytes(replay)} of host memory, and only {_gigabytes(free)} is "
-            f"free; lower replay_capacity"
+            f"{what} needs {_gigabytes(replay + simulators)} of host memory, and only "
+            f"{_gigabytes(free)} is free; lower {remedy}"
         )
 
 

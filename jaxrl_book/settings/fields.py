@@ -51,7 +51,7 @@ class Rule:
             ("at most", operator.le, at_most),
         ):
             if bound is not None and not holds(numbers, bound).all():
-                raise InputError(f"{name} must be {words} {bound}, not {to_text(value)}")
+                raise InputError(f"{name} must be {words} {bound:,}, not {to_text(value)}")
 
 
 def setting(default: Any, help: str, **rule: Any) -> Any:
@@ -74,7 +74,10 @@ class Field:
 
     @property
     def is_float(self) -> bool:
-        return float in alternatives(self.annotation)
+        return self.takes(float)
+
+    def takes(self, kind: type) -> bool:
+        return kind in (typing.get_origin(x) or x for x in alternatives(self.annotation))
 
 
 def fields_of(cls: type) -> dict[str, Field]:
@@ -168,6 +171,14 @@ class Settings:
             if not self._switched_off_by(name, vars(self))
             or (getattr(self, name) is None and field.default is not None)
         }
+
+    @classmethod
+    def switched_on_in(cls, saved: Mapping[str, Any]) -> list[str]:
+        """The fields that have an effect under saved values, whose types need not be right."""
+        fields = fields_of(cls)
+        values = {name: saved.get(name, field.default) for name, field in fields.items()}
+        values = {name: None if str(value) == "none" else value for name, value in values.items()}
+        return [name for name in fields if not cls._switched_off_by(name, values)]
 
     def given(self) -> dict[str, Any]:
         """The fields that the caller set, by name or by mapping over the object as a pytree."""

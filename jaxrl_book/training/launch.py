@@ -1,6 +1,5 @@
 """Start a run in a new folder, or take one up again."""
 
-import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,17 @@ from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.algorithms import split
 from jaxrl_book.runs.planning.options import RESUMABLE
 from jaxrl_book.runs.planning.plan import Plan
-from jaxrl_book.runs.saved import saved_settings, saved_source
+from jaxrl_book.runs.saved import (
+    differences,
+    require_same_environment,
+    saved_settings,
+    saved_source,
+)
+from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder, locked
 from jaxrl_book.training.recorder import Callback
-from jaxrl_book.training.session import Session, latest_checkpoint
+from jaxrl_book.training.resuming import latest_checkpoint
+from jaxrl_book.training.session import Session
 
 
 def own_folder(path: str | Path, number: int | None = None) -> RunFolder:
@@ -36,16 +42,18 @@ def start(
     display: Display,
     callback: Callback | None = None,
     once_checked: Callable[[Plan], None] = lambda _: None,
+    command: str | None = None,
 ) -> None:
+    """`command` is how to resume from a shell, for a run that was started from one."""
     folder = own_folder(path)
     folder.require_free()
     plan.check()
     once_checked(plan)
     with locked(folder.path):
         folder.require_free()
-        folder.write_setup(plan.to_config(), plan.source.codec)
+        plan.write_setup(folder)
         _announce(plan, folder, display)
-        Session([plan], [folder], [None], display, callback).run()
+        Session([plan], [folder], [None], display, callback, command or _call(plan, path)).run()
     _report(folder, display)
 
 
@@ -57,20 +65,27 @@ def resume(
     agent: Agent | None = None,
     env: Any = None,
     once_checked: Callable[[Plan], None] = lambda _: None,
+    command: str | None = None,
 ) -> Plan:
     folder = own_folder(path)
     folder.require_run()
-    saved = folder.read_config()
-    agent, options = saved_settings(saved, agent)
-    split(type(agent), changes)
-    if fixed := [name for name in changes if name not in RESUMABLE]:
+    changes = dict(changes)
+    agent, options = saved_settings(folder, agent, changes.pop("env_kwargs", None))
+    for_agent, for_run = split(type(agent), changes)
+    if fixed := [name for name in changes if name not in (*RESUMABLE, "horizon")]:
         raise InputError(
-            f"{fixed[0]} cannot change when a run is resumed; only {', '.join(RESUMABLE)} can"
+            f"{fixed[0]} cannot change when a run is resumed; only {', '.join(RESUMABLE)} and "
+            f"horizon can"
         )
     if (processes := folder.read_summary().get("processes")) not in (None, jax.process_count()):
         raise InputError(f"this run has {processes} process(es); resume it with as many")
-    plan = Plan(agent, options, saved_source(folder, options, env, display.warn), saved["preset"])
-    plan = dataclasses.replace(plan, options=options.replace(**changes))
+    source = saved_source(folder, options, env, display.warn)
+    if env is not None:
+        require_same_environment(folder, source, options.backend)
+    agent, resumed = agent.replace(**for_agent), options.replace(**for_run)
+    if agent.horizon is None:
+        agent = agent.replace(horizon=resumed.steps)
+    plan = Plan(agent, resumed, source, folder.read_config()["preset"])
     plan.check()
     once_checked(plan)
     with locked(folder.path):
@@ -79,11 +94,25 @@ def resume(
             raise InputError(
                 f"steps is the new total, and this run has already taken {checkpoint.steps:,}"
             )
-        folder.write_setup(saved | plan.options.check_each(changes), plan.source.codec)
+        for difference in differences(folder, plan.objects()):
+            display.warn(difference)
         _announce(plan, folder, display)
-        Session([plan], [folder], [checkpoint], display, callback).run()
+        Session(
+            [plan], [folder], [checkpoint], display, callback, command or _call(plan, path)
+        ).run()
     _report(folder, display)
     return plan
+
+
+def _call(plan: Plan, path: str | Path) -> str:
+    """How to resume from Python, where the names that the run used are still registered."""
+    saved = plan.to_config()
+    marked = {name for name, value in saved.items() if config.is_custom(value)}
+    again: list[str] = [name for name in ("env", "env_kwargs") if name in marked]
+    again = ["agent"] * bool(marked - set(again)) + again
+    arguments = [repr(str(RunFolder(path).path)), *(f"{name}={name}" for name in again)]
+    advice = f"jaxrl_book.resume({', '.join(arguments)})"
+    return advice + f", with the same {' and '.join(again)} as before" * bool(again)
 
 
 def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
@@ -96,8 +125,8 @@ def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
         f"{options.steps:,} steps, {spread}, seed {options.seed}, "
         f"{hardware.describe(options.devices)}. Writing to {folder.path}"
     )
-    if card := hardware.unused_card():
-        display.warn(card)
+    for warning in plan.warnings():
+        display.warn(warning)
     for notice in plan.notices():
         display.say(notice)
 

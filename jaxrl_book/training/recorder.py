@@ -12,16 +12,14 @@ import jax
 import numpy as np
 
 from jaxrl_book.runners.base import Report, Snapshot
-from jaxrl_book.runs.planning.plan import Plan
+from jaxrl_book.runs.planning.plan import COLUMNS, Plan
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.files import FORMAT_VERSION
-from jaxrl_book.runs.storage.folder import RunFolder
-from jaxrl_book.runs.storage.tables import Table, read_table
+from jaxrl_book.runs.storage.folder import EPISODE_COLUMNS, RunFolder
 
 Callback = Callable[[dict[str, float]], None]
 RECENT_EPISODES = 100
 _SHOWN_EPISODES = 20  # a hundred Atari games can be most of a run
-_COLUMNS = ["env_steps", "updates", "wall_seconds", "steps_per_second", "episodes", "mean_return"]
 _LIBRARIES = "jaxrl-book jax jaxlib flax optax orbax-checkpoint gymnax gymnasium envpool ale-py"
 _FRESH = {
     "env_steps": 0,
@@ -30,8 +28,6 @@ _FRESH = {
     "compile_seconds": 0.0,
     "steady_steps": 0,
     "steady_seconds": 0.0,
-    "metrics_bytes": 0,
-    "episodes_bytes": 0,
 }
 
 
@@ -56,11 +52,9 @@ class Recorder:
             past["compile_seconds"],
         )
         self._steady_steps, self._steady_seconds = past["steady_steps"], past["steady_seconds"]
-        self._metrics = Table(folder.metrics, _COLUMNS + metric_names, past["metrics_bytes"])
-        columns = ["env_steps", "return", "length"]
-        self._episodes = Table(folder.episodes, columns, past["episodes_bytes"])
-        scores = read_table(folder.episodes)["return"]
-        self._episode_count = len(scores)
+        self._metrics, self._episodes, until = *folder.logs, self.steps if resumed else -1
+        self._metrics.keep_until(until, COLUMNS + metric_names)
+        scores = self._episodes.keep_until(until, EPISODE_COLUMNS)["return"]
         self._recent = collections.deque(scores.tolist(), RECENT_EPISODES)
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         self._last_row = self.steps, time.monotonic()
@@ -101,8 +95,7 @@ class Recorder:
         period = self.plan.options.log_every or 1
         row_due = report.steps // period > self.steps // period
         self.steps, self._updates = report.steps, report.updates
-        self._episodes.append(report.episodes)
-        self._episode_count += len(report.episodes)
+        self._episodes.append([dict(zip(EPISODE_COLUMNS, e, strict=True)) for e in report.episodes])
         self._recent.extend(episode.score for episode in report.episodes)
         for name, total_and_count in report.metrics.items():
             self._sums[name] += total_and_count
@@ -118,6 +111,7 @@ class Recorder:
             "steady_seconds": self._steady_seconds,
             "metrics_bytes": self._metrics.commit(),
             "episodes_bytes": self._episodes.commit(),
+            "rows": {log.path.name: log.rows for log in self.folder.logs},
         }
         self.folder.checkpoints.save(
             snapshot, self.plan.options.save_replay and self.steps > 0, record
@@ -135,9 +129,10 @@ class Recorder:
                 "algo": self.plan.algo,
                 "environment": self.plan.source.describe(),
                 "env_steps": self.steps,
+                "checkpoint_steps": self.saved_steps,
                 **counters,
                 "steps_per_second": speed or self.steps / counters["wall_seconds"],
-                "episodes": self._episode_count,
+                "episodes": self._episodes.rows,
                 "mean_return": self.mean_return if self._recent else None,
                 **more,
                 "versions": _versions(),
@@ -161,9 +156,9 @@ class Recorder:
         now, (steps_before, then) = time.monotonic(), self._last_row
         speed = (self.steps - steps_before) / (now - then)
         head = self.steps, self._updates, now - self._origin, speed
-        row = dict(zip(_COLUMNS, (*head, self._episode_count, self.mean_return), strict=True))
+        row = dict(zip(COLUMNS, (*head, self._episodes.rows, self.mean_return), strict=True))
         row |= {name: float(s / n) if n else float("nan") for name, (s, n) in self._sums.items()}
-        self._metrics.append([[row.get(name, float("nan")) for name in self._metrics.columns]])
+        self._metrics.append([row])
         self._sums.clear()
         self._last_row = self.steps, now
         if self._board is not None:

@@ -1,10 +1,17 @@
 """Turn SIGINT and SIGTERM into a request that the run honours at a point where it can save."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import Iterator
 from typing import Any
+
+_ANSWERS = (
+    "\nStopping: the run saves when its current step ends. If an environment hangs, send the "
+    "signal twice more to stop without saving.\n",
+    "\nStill waiting for the current step. One more signal stops the run without saving.\n",
+)
 
 
 class Interrupted(KeyboardInterrupt):
@@ -30,6 +37,8 @@ class StopRequest:
             received.append(number)
             if len(received) > 2:
                 raise Interrupted(number)
+            with contextlib.suppress(OSError):  # `print` may be what was interrupted
+                os.write(2, _ANSWERS[len(received) - 1].encode())
             self.number = self.number or number
             self.event.set()
 

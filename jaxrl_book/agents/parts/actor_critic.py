@@ -1,7 +1,7 @@
 """A network that gives a distribution over actions, discrete or continuous, and maybe a value.
 
-An agent binds the functions that it wants as methods: `forward = actor_critic.forward`. Those that run
-the network call the agent's own `model`, `initial_carry` and `forward`.
+An agent binds the functions that it wants as methods: `forward = actor_critic.forward`. Those
+that run the network call the agent's own `model`, `initial_carry` and `forward`.
 """
 
 from typing import Any, Literal

@@ -34,7 +34,9 @@ class Fields(Settings):
 
 
 class NStepFields(Fields):
-    n_step: int = setting(1, "Rewards in each target before it bootstraps.", at_least=1)
+    n_step: int = setting(
+        1, "Rewards in each target before it bootstraps.", at_least=1, at_most=1_000
+    )
     double_q: bool = setting(
         False, "The online network picks the next action.", needs={"target_fn": (None,)}
     )

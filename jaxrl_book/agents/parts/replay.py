@@ -12,8 +12,8 @@ class Fields(Settings):
     batch_size: int = setting(64, "Samples per update, over all devices.", at_least=1)
     warmup_steps: int = setting(1_000, "Steps before the first update.", at_least=0)
     train_every: int = setting(8, "Steps between rounds of learning.", at_least=1)
-    train_batches: int = setting(1, "Batches drawn in each round.", at_least=1)
-    batch_reuse: int = setting(1, "Updates made on each batch.", at_least=1)
+    train_batches: int = setting(1, "Batches drawn in each round.", at_least=1, at_most=10**6)
+    batch_reuse: int = setting(1, "Updates made on each batch.", at_least=1, at_most=10**6)
     prioritized: bool = setting(False, "Replay surprising samples more often.")
     priority_exponent: float = setting(
         0.6, "Alpha: 0 is uniform, 1 is proportional.", at_least=0, at_most=1, needs=_PRIORITIZED

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from jaxrl_book.settings import Settings, setting
 
+MOST_EPISODES = 10**6
+
 
 class RunOptions(Settings):
     steps: int = setting(
@@ -13,9 +15,11 @@ class RunOptions(Settings):
     backend: Literal["gymnax", "envpool", "gymnasium"] | None = setting(
         None, "Simulator. none takes the first of these that has the environment."
     )
-    num_envs: int = setting(8, "Environments, for each actor if there are actors.", at_least=1)
+    num_envs: int = setting(
+        8, "Environments, for each actor if there are actors.", at_least=1, at_most=2**20
+    )
     actors: int | None = setting(
-        None, "Actor threads, or the workers of an asynchronous agent.", at_least=1
+        None, "Actor threads, or the workers of an asynchronous agent.", at_least=1, at_most=1_024
     )
     lockstep: bool = setting(
         False, "Actor threads take turns in a fixed order, so that the run is deterministic."
@@ -24,9 +28,12 @@ class RunOptions(Settings):
         1,
         "Rounds by which an actor thread may run ahead of the learner; also its queue's bound.",
         at_least=1,
+        at_most=1_000,
         needs={"lockstep": (False,), "actors": (...,)},
     )
-    devices: int = setting(1, "Devices that share each update, in each process.", at_least=1)
+    devices: int = setting(
+        1, "Devices that share each update, in each process.", at_least=1, at_most=256
+    )
     replay_on: Literal["auto", "device", "host"] = setting(
         "auto", "Where replay lives. auto is the device if it fits there, and else host memory."
     )
@@ -48,11 +55,13 @@ class RunOptions(Settings):
     )
     checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", above=0)
     save_replay: bool = setting(True, "Put replay in checkpoints; without it a resume refills it.")
-    eval_episodes: int = setting(10, "Greedy episodes at the end of the run.", at_least=0)
+    eval_episodes: int = setting(
+        10, "Greedy episodes at the end of the run.", at_least=0, at_most=MOST_EPISODES
+    )
     tensorboard: bool = setting(False, "Also log to TensorBoard, in the run folder.")
 
 
-# What may differ when a run is resumed: nothing that alters what is being learnt.
+# What may differ when a run is resumed, besides the agent's horizon.
 RESUMABLE = (
     "steps",
     "devices",

@@ -10,19 +10,25 @@ import jax
 import numpy as np
 
 from jaxrl_book import presets
-from jaxrl_book.agents import Agent
+from jaxrl_book.agents import BUILT_IN, Agent
+from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.core.experience import Replayed
 from jaxrl_book.envs import names
 from jaxrl_book.envs.sources import AtariSource, Source
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import InputError, require
+from jaxrl_book.fingerprints import fingerprint
 from jaxrl_book.runners import hardware
 from jaxrl_book.runners.choose import Layout, has_workers
 from jaxrl_book.runs.planning.algorithms import Layer, agent_class, algo_name, preset_lookup, split
-from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.planning.options import RESUMABLE, RunOptions
 from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.storage.folder import Origin, RunFolder
+from jaxrl_book.settings import Settings, fields_of
 from jaxrl_book.settings.parsing import canonical
 
 Notify = Callable[[str], None]
+COLUMNS = ["env_steps", "updates", "wall_seconds", "steps_per_second", "episodes", "mean_return"]
+RESERVED_COLUMNS = [*COLUMNS, "policy_lag", "actor_wait", "learner_wait"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +49,8 @@ class Plan:
         return Layout(self.source, o.num_envs, o.actors, o.devices, lag, o.replay_on)
 
     def to_config(self) -> dict[str, Any]:
-        options = self.options.in_effect()
+        """What `config.toml` holds."""
+        options = _savable(self.options, self.options.in_effect())
         if self.layout.is_compiled or has_workers(self.agent):
             options.pop("max_lag", None)
         if self.options.replay_on == "auto":
@@ -52,7 +59,66 @@ class Plan:
             protocol = self.source.protocol
             options |= {"sticky_actions": protocol.sticky_actions, "life_loss": protocol.life_loss}
         head = {"algo": self.algo, "env": self.source.name or config.CUSTOM, "preset": self.preset}
-        return head | options | {"backend": self.source.backend} | self.agent.in_effect()
+        return head | options | {"backend": self.source.backend} | self._agent_config()
+
+    def objects(self) -> dict[str, Any]:
+        """The user's own code and data, by the setting that each stands for."""
+        saved, cls = self.to_config(), type(self.agent)
+        values = vars(self.options) | vars(self.agent) | {"env": self.source.given}
+        marked = {name: values.get(name) for name, x in saved.items() if config.is_custom(x)}
+        return marked | ({} if cls in BUILT_IN else {"algo": cls})
+
+    def write_setup(self, folder: RunFolder) -> None:
+        objects = {name: fingerprint(thing) for name, thing in self.objects().items()}
+        folder.write_setup(
+            self.source.codec, Origin(self.to_config(), objects, self.source.identity)
+        )
+
+    def changes(self) -> dict[str, Any]:
+        """The settings that a resume may have changed, as `config.toml` holds them."""
+        options = {name: getattr(self.options, name) for name in RESUMABLE}
+        if "replay_on" not in self.options.given():
+            del options["replay_on"]
+        return _savable(self.options, options) | {"horizon": self.agent.horizon}
+
+    def schedules_at(self, steps: int) -> str:
+        horizon = self.agent.horizon or self.options.steps
+        progress = min(steps / horizon, 1.0)
+        words = f"Schedules are at {progress:.0%} of their horizon of {horizon:,} steps"
+        if isinstance(self.agent.optimizer, str):
+            words += (
+                f", where the learning rate is {float(optimizer.rate(self.agent, progress)):.3g}"
+            )
+        if horizon < self.options.steps:
+            return (
+                f"{words}. To stretch them over the whole run, set horizon to {self.options.steps}."
+            )
+        return f"{words}."
+
+    def warnings(self) -> list[str]:
+        """Settings that are allowed, but will not do what they seem to."""
+        agent, found = self.agent, []
+        stalls = isinstance(agent.optimizer, str) and agent.final_rate_fraction == 0
+        if stalls and agent.horizon is not None and agent.horizon < self.options.steps:
+            found.append(
+                f"The learning rate is 0 from step {agent.horizon:,} on, so no weight will move "
+                f"after that. To go on learning, give --horizon {self.options.steps}."
+            )
+        if has_workers(agent) and type(agent).update is not Agent.update:
+            found.append(
+                f"{type(agent).__name__}.update is never called: its workers take the gradient of "
+                f"`loss`, and `apply` applies it. Override those."
+            )
+        return found + [card for card in [hardware.unused_card()] if card]
+
+    def _agent_config(self) -> dict[str, Any]:
+        """A Python object that is the class's own default comes back with the class."""
+        fields, values = fields_of(type(self.agent)), self.agent.in_effect()
+        return {
+            name: value
+            for name, value in _savable(self.agent, values).items()
+            if not (config.is_custom(value) and values[name] is fields[name].default)
+        }
 
     def check(self) -> None:
         if any(np.ndim(leaf) for leaf in jax.tree.leaves(self.agent)):
@@ -63,6 +129,8 @@ class Plan:
         if "max_lag" in self.options.given() and (has_workers(self.agent) or not threaded):
             raise InputError("max_lag has no effect on an asynchronous agent's workers")
         self.layout.check(self.agent)
+        if taken := set(self.layout.outline(self.agent).metric_names) & set(RESERVED_COLUMNS):
+            raise InputError(f"metrics.csv has its own {min(taken)!r}; rename the agent's metric")
 
     def notices(self) -> list[str]:
         needs, notices = self.agent.experience, [self.layout.describe_replay(self.agent)]
@@ -73,6 +141,11 @@ class Plan:
                 f"The run ends within warmup_steps ({needs.warmup:,}), so it will not learn."
             )
         return [notice for notice in notices if notice]
+
+
+def _savable(settings: Settings, values: dict[str, Any]) -> dict[str, Any]:
+    fields = fields_of(type(settings))
+    return {name: config.savable(name, x, fields[name].annotation) for name, x in values.items()}
 
 
 def resolve_env(env: Any, options: RunOptions, threaded: bool, notify: Notify) -> Source:
@@ -92,9 +165,8 @@ def make_plan(
     source: Source | None = None,
 ) -> Plan:
     """Class defaults, then the preset, then the agent's given fields, then `layers` in order."""
+    require("agent", agent, str | Agent, "a name, or an instance such as DQN()")
     cls = agent_class(agent) if isinstance(agent, str) else type(agent)
-    if not issubclass(cls, Agent):
-        raise InputError(f"agent must be a name or an instance such as DQN(), not {agent!r}")
     own = {} if isinstance(agent, str) else agent.given()
     agent_layers, run_layers = zip(*(split(cls, layer) for layer in (own, *layers)), strict=True)
     for layer in agent_layers:
@@ -110,12 +182,12 @@ def make_plan(
     if isinstance(source, AtariSource) and asked.life_loss is None and life_loss is not None:
         protocol = dataclasses.replace(source.protocol, life_loss=life_loss)
         source = dataclasses.replace(source, protocol=protocol)
-    options = RunOptions.layered(run_defaults, *run_layers)
+    options = RunOptions.layered(*run_layers, preset=run_defaults)
     if "num_envs" not in asked.given():
         options = options.replace(num_envs=_envs_per_actor(options))
     if options.log_every is None:
         options = options.replace(log_every=min(max(1, options.steps // 100), 2**30))
-    resolved = cls.layered(agent_defaults, *agent_layers)
+    resolved = cls.layered(*agent_layers, preset=agent_defaults)
     if resolved.horizon is None:
         resolved = resolved.replace(horizon=options.steps)
     return Plan(resolved, options, source, canonical(preset))

@@ -8,7 +8,7 @@ manifest.json   format version, counters, and every file's checksum
 
 import contextlib
 import json
-import re
+import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,24 +18,22 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_book.errors import InputError, TrainingError
+from jaxrl_book.errors import Diverged, InputError, TrainingError
 from jaxrl_book.replay.ring import Ring
 from jaxrl_book.runners.base import Saved, Snapshot
 from jaxrl_book.runs.storage import large_arrays
-from jaxrl_book.runs.storage.files import FORMAT_VERSION, check_version, sync, write_json
+from jaxrl_book.runs.storage.files import (
+    FORMAT_VERSION,
+    STORAGE_ERRORS,
+    check_version,
+    sync,
+    write_json,
+)
 from jaxrl_book.runs.storage.large_arrays import Filled
+from jaxrl_book.runs.storage.state_files import named, shaped_like
 
 KEEP = 2
 _KEPT = "memory"  # what the files in replay/ start with
-
-
-def _named(tree: Any, prefix: str) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    names = (jax.tree_util.keystr(path, simple=True, separator="-") for path, _ in leaves)
-    return {
-        re.sub(r"[^\w-]", "_", f"{prefix}-{name}"): leaf
-        for name, (_, leaf) in zip(names, leaves, strict=True)
-    }
 
 
 def _orbax() -> Any:
@@ -56,6 +54,15 @@ def _write_state(folder: Path, arrays: dict[str, Any]) -> None:
             marker.write_text("")  # it names the absolute path, and run folders get shared
     else:  # where orbax would leave host arrays out, in silence
         np.savez(folder / "state.npz", **arrays)
+
+
+def _as_system_error(error: Exception) -> OSError:
+    """Orbax buries the system's words in a page of its own."""
+    if isinstance(error, OSError):
+        return error
+    known = (OSError(code, os.strerror(code)) for code in STORAGE_ERRORS)
+    first_line = str(error).partition("\n")[0][:300]
+    return next((e for e in known if str(e.strerror) in str(error)), OSError(first_line))
 
 
 def _read_state(folder: Path) -> dict[str, Any]:
@@ -81,20 +88,7 @@ class Checkpoint:
     def read(self, **like: Any) -> dict[str, Any]:
         """For each prefix in `like`, the saved arrays in the shape of that tree."""
         saved = _read_state(self.path)
-        trees = {}
-        for prefix, tree in like.items():
-            wanted = _named(tree, prefix)
-            for name, leaf in wanted.items():
-                # Orbax lets a wrong shape through in silence.
-                if name not in saved or np.shape(saved[name]) != leaf.shape:
-                    found = np.shape(saved[name]) if name in saved else "missing"
-                    raise InputError(
-                        f"{self.path} does not fit this agent and environment: {name} is {found} "
-                        f"there and {leaf.shape} here"
-                    )
-            leaves = [np.asarray(saved[name], leaf.dtype) for name, leaf in wanted.items()]
-            trees[prefix] = jax.tree.unflatten(jax.tree.structure(tree), leaves)
-        return trees
+        return {name: shaped_like(tree, name, saved, self.path) for name, tree in like.items()}
 
     def saved(self, like: Snapshot) -> Saved:
         rest = like.learner.replace(train=None)
@@ -117,7 +111,7 @@ def fill_kept(saved: Sequence[Saved], empty: Any) -> Any:
         return large_arrays.restore(array, paths, filled)
 
     # The rings' sizes come first, because they say which rows are worth reading.
-    arrays, structure, rows = _named(empty, _KEPT), jax.tree.structure(empty), _filled_rows(empty)
+    arrays, structure, rows = named(empty, _KEPT), jax.tree.structure(empty), _filled_rows(empty)
     arrays |= {name: read(name, x, None) for name, x in arrays.items() if name not in rows}
     rows = _filled_rows(jax.tree.unflatten(structure, arrays.values()))
     arrays |= {name: read(name, arrays[name], filled) for name, filled in rows.items()}
@@ -134,7 +128,7 @@ def _filled_rows(kept: Any) -> dict[str, Filled]:
         filled = jax.tree.map(lambda _: Filled(ring.size.ndim, rows), ring.rows)
         return ring.replace(rows=filled, cursor=None, size=None)
 
-    return _named(jax.tree.map(of_ring, kept, is_leaf=lambda x: isinstance(x, Ring)), _KEPT)
+    return named(jax.tree.map(of_ring, kept, is_leaf=lambda x: isinstance(x, Ring)), _KEPT)
 
 
 class Checkpoints:
@@ -149,17 +143,17 @@ class Checkpoints:
     def save(self, snapshot: Snapshot, with_replay: bool, record: dict[str, Any]) -> None:
         learner = snapshot.learner
         partial, steps = self.folder / "partial", int(learner.train.steps)
-        arrays = _named(learner.train, "train") | _named(learner.replace(train=None), "learner")
+        arrays = named(learner.train, "train") | named(learner.replace(train=None), "learner")
         if not all(np.isfinite(x).all() for x in jax.tree.leaves(learner.train.params)):
-            raise TrainingError(f"non-finite parameters (NaN or infinity) at step {steps}")
-        arrays |= _named(snapshot.actors, "actors")
+            raise Diverged(f"non-finite parameters (NaN or infinity) at step {steps}")
+        arrays |= named(snapshot.actors, "actors")
         shutil.rmtree(partial, ignore_errors=True)
         try:
             (partial / "replay").mkdir(parents=True)
             _write_state(partial, {name: np.asarray(x) for name, x in arrays.items()})
             kept = snapshot.kept if with_replay else None
             rows = _filled_rows(kept)
-            for name, array in _named(kept, _KEPT).items():
+            for name, array in named(kept, _KEPT).items():
                 large_arrays.save(array, partial / "replay" / f"{name}.bin", rows.get(name))
             files = sorted(path for path in partial.rglob("*") if path.is_file())
             sums = {p.relative_to(partial).as_posix(): large_arrays.checksum(p) for p in files}
@@ -171,8 +165,9 @@ class Checkpoints:
             sync(self.folder)
         except (OSError, ValueError) as error:  # orbax reports a full disk as a ValueError
             shutil.rmtree(partial, ignore_errors=True)
-            cause = str(error).splitlines()[0][:300]
-            raise TrainingError(f"cannot save a checkpoint in {self.folder}: {cause}") from error
+            failure = _as_system_error(error)
+            cause = failure.strerror or failure
+            raise TrainingError(f"cannot save a checkpoint in {self.folder}: {cause}") from failure
         for old in self.steps()[KEEP:]:
             # Renamed first, so that a crash never leaves half a checkpoint under a real name.
             shutil.rmtree((self.folder / str(old)).rename(partial))

@@ -1,13 +1,15 @@
 """Writing that survives a crash."""
 
+import errno
 import json
 import os
 from pathlib import Path
 from typing import Any
 
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import InputError, require
 
 FORMAT_VERSION = 1
+STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES, errno.EIO)
 
 
 def sync(path: Path) -> None:
@@ -23,13 +25,35 @@ def sync(path: Path) -> None:
 
 def write_atomically(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(text, encoding="utf-8")
-    sync(partial)
-    partial.replace(path)
+    try:
+        partial.write_text(text, encoding="utf-8", newline="")
+        sync(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any) -> None:
     write_atomically(path, json.dumps(value, indent=2) + "\n")
+
+
+def read_json(path: Path, **required: Any) -> dict[str, Any]:
+    """An object that has each of the `required` keys, with a value of that type."""
+    try:
+        record = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}, which may be damaged: {error}") from error
+    for name, kind in required.items():
+        if not isinstance(record, dict) or not isinstance(record.get(name), kind):
+            raise InputError(f"{path} is damaged: {name} is missing or of the wrong type")
+    return record
+
+
+def as_path(name: str, value: Any) -> Path:
+    text = os.fsdecode(require(name, value, str | os.PathLike, "a path"))
+    if "\0" in text:
+        raise InputError(f"{name} must be a path, not {text!r}")
+    return Path(text).expanduser()
 
 
 def check_version(record: dict[str, Any], path: Path) -> None:

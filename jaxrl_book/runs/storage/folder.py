@@ -2,21 +2,22 @@
 
 import contextlib
 import dataclasses
-import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
-import numpy as np
 
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
+from jaxrl_book.fingerprints import Fingerprint
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.checkpoints import Checkpoints
-from jaxrl_book.runs.storage.files import check_version, write_atomically, write_json
-from jaxrl_book.runs.storage.tables import read_table
+from jaxrl_book.runs.storage.files import check_version, read_json, write_atomically, write_json
+from jaxrl_book.runs.storage.tables import Log
 
+EPISODE_COLUMNS = ["env_steps", "return", "length"]
 _OURS = ("config.toml", "metrics.csv", "episodes.csv", "summary.json", "checkpoints", "sweep.json")
 
 
@@ -37,16 +38,26 @@ def locked(path: Path) -> Iterator[None]:
         lock.release()
 
 
+class Origin(NamedTuple):
+    """How a run began, beyond what `config.toml` can say. Release 0.1.0 recorded none of it."""
+
+    settings: dict[str, Any]
+    objects: dict[str, Fingerprint]
+    environment: str | None
+
+
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
-        self.metrics = self.path / "metrics.csv"
-        self.episodes = self.path / "episodes.csv"
+        self.config = self.path / "config.toml"
+        self.metrics = Log(self.path / "metrics.csv", ["env_steps", "wall_seconds"], True)
+        self.episodes = Log(self.path / "episodes.csv", EPISODE_COLUMNS, False)
+        self.logs = self.metrics, self.episodes
         self.checkpoints = Checkpoints(self.path / "checkpoints")
 
     @property
     def holds_run(self) -> bool:
-        return (self.path / "config.toml").is_file() and (self.path / "spaces.json").is_file()
+        return self.config.is_file() and (self.path / "spaces.json").is_file()
 
     def require_free(self) -> None:
         if self.holds_run:
@@ -59,36 +70,60 @@ class RunFolder:
     def require_run(self) -> None:
         if not self.holds_run:
             why = "does not exist" if not self.path.exists() else "is not a run folder"
+            if (self.path / "checkpoints").exists():
+                missing = "spaces.json" if self.config.exists() else "config.toml"
+                why = f"is damaged: it lacks {missing}"
             if (self.path / "sweep.json").exists():
                 why = "is a sweep; choose one of the runs inside it"
             raise InputError(f"{self.path} {why}")
         if summary := self.read_summary():
             check_version(summary, self.path)
 
-    def write_setup(self, values: dict[str, Any], codec: Codec) -> None:
+    def write_setup(self, codec: Codec, origin: Origin) -> None:
+        objects = {name: found._asdict() for name, found in origin.objects.items()}
+        text = config.dumps(origin.settings)
+        record = {"config": text, "objects": objects, "environment": origin.environment}
+        write_json(self.path / "origin.json", record)
         write_json(self.path / "spaces.json", dataclasses.asdict(codec))
-        write_atomically(self.path / "config.toml", config.dumps(values))
+        write_atomically(self.config, text)
+
+    def update_config(self, changes: dict[str, Any]) -> None:
+        if (saved := self.read_config()) != (saved | changes):
+            write_atomically(self.config, config.dumps(saved | changes))
+
+    def make_way_after(self, steps: int, notify: Callable[[str], None]) -> None:
+        """Before a run goes on from `steps`. If it had saved further on, its logs are kept."""
+        if (reached := self.read_summary().get("checkpoint_steps") or 0) > max(steps, 0):
+            for log in (log for log in self.logs if log.path.exists()):
+                shutil.copy(log.path, log.path.with_name(f"{log.path.stem}.{reached}.unused.csv"))
+            notify(f"The run had saved step {reached:,}. Its logs are kept as *.unused.csv.")
+        self.checkpoints.set_aside_after(steps)
 
     def read_config(self) -> dict[str, Any]:
-        return config.read(self.path / "config.toml")
+        return config.read(self.config)
 
-    def read_episodes(self) -> dict[str, np.ndarray]:
-        return read_table(self.episodes)
-
-    def read_metrics(self) -> dict[str, np.ndarray]:
-        return read_table(self.metrics)
+    def read_origin(self) -> Origin:
+        if not (path := self.path / "origin.json").exists():
+            return Origin({}, {}, None)
+        record = read_json(path, config=str, objects=dict, environment=str)
+        try:
+            objects = {name: Fingerprint(**found) for name, found in record["objects"].items()}
+        except TypeError as error:
+            raise InputError(f"{path} is damaged: {error}") from error
+        return Origin(config.loads(record["config"], path), objects, record["environment"])
 
     def read_codec(self) -> Codec:
-        return Codec(**self._read_json("spaces.json"))
+        record = read_json(path := self.path / "spaces.json", observation=dict, action=dict)
+        try:
+            codec = Codec(**record)
+            _ = codec.spec
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            raise InputError(f"{path} is damaged: {error!r}") from error
+        return codec
 
     def read_summary(self) -> dict[str, Any]:
-        return self._read_json("summary.json") if (self.path / "summary.json").exists() else {}
+        path = self.path / "summary.json"
+        return read_json(path, format_version=int) if path.exists() else {}
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", summary)
-
-    def _read_json(self, name: str) -> dict[str, Any]:
-        try:
-            return json.loads((self.path / name).read_text(encoding="utf-8"))
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot read {self.path / name}: {error}") from error
