@@ -22,6 +22,7 @@ class Diverged(TrainingError):
     """A loss, a weight or the data stopped being finite."""
 
 
+LOST_PEER = "another process of this run has stopped, or cannot be reached"
 # Notes on an exception, which keep its type for whoever catches it in Python.
 FROM_THE_ENVIRONMENT = "The environment raised this."
 DURING_A_RUN = "The run had started, and has stopped."

@@ -1,5 +1,6 @@
 """The examples and the manual's code run, and do what they say."""
 
+import inspect
 import re
 import runpy
 import shlex
@@ -61,5 +62,14 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_api_page_names_everything_public():
-    text = (ROOT / "docs/api.md").read_text()
-    assert [name for name in jrl.__all__ + jrl.agents.__all__ if name not in text] == []
+    code = " ".join(re.findall(r"`([^`]+)`", (ROOT / "docs/api.md").read_text()))
+    modules = [jrl, *(getattr(jrl, name) for name in jrl.__all__)]
+    modules += [getattr(jrl.agents.parts, name) for name in jrl.agents.parts.__all__]
+    public = {name for module in modules if inspect.ismodule(module) for name in module.__all__}
+    assert public - set(re.findall(r"\w+", code)) == set()
+
+
+@pytest.mark.parametrize("path", [*PAGES, *ROOT.glob("examples/*.py")], ids=lambda path: path.name)
+def test_the_manual_imports_public_names_only(path):
+    public = {"jaxrl_book", "jaxrl_book.agents", "jaxrl_book.agents.parts"}
+    assert set(re.findall(r"^(?:from|import) (jaxrl_book[\w.]*)", path.read_text(), re.M)) <= public

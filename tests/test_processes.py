@@ -1,11 +1,13 @@
 """What needs real processes: signals, imports, the compile cache, and several hosts."""
 
+import re
 import signal
 import socket
 
 import pytest
 
 import jaxrl_book as jrl
+from jaxrl_book.errors import LOST_PEER
 from tests.helpers import finish, rows_in, same, spawn, wait_until
 
 TRAIN = "-m jaxrl_book.train --hidden-sizes 8 --num-envs 2 --log-every 100 --eval-episodes 1"
@@ -130,6 +132,22 @@ assert_close(together, jax.jit(functools.partial(learn, agent))(state, batch))
         assert status == 0, output
 
 
+def assert_ends_with_a_plain_line(process):
+    status, output = finish(process)
+    assert status == 1 and output.endswith(f"error: {LOST_PEER}\n"), output
+    assert not re.search("Traceback|Gloo all|coordination", output), output
+
+
+def test_losing_the_coordinator_ends_the_other_process_plainly(tmp_path):
+    first, second = cluster(HOST, "--algo a2c_gae --steps 1e9 --out", tmp_path)
+    try:
+        wait_until(lambda: rows_in(tmp_path / "metrics.csv") >= 1, second)
+    finally:
+        first.kill()
+        finish(first)
+    assert_ends_with_a_plain_line(second)
+
+
 def test_a_lost_host_ends_the_other_and_the_run_resumes(tmp_path):
     flags = "--algo double_dqn_per --actors 2 --warmup-steps 50 --replay-capacity 800"
     first, second = cluster(HOST, flags, "--checkpoint-every 1000 --steps 1e9 --out", tmp_path)
@@ -138,8 +156,7 @@ def test_a_lost_host_ends_the_other_and_the_run_resumes(tmp_path):
     finally:
         second.kill()
         finish(second)
-    status, output = finish(first)
-    assert status != 0, output
+    assert_ends_with_a_plain_line(first)
 
     saved = int(jrl.load(tmp_path).state.steps)
     resumed = cluster(f"-m jaxrl_book.train --steps {saved + 300} --resume", tmp_path)

@@ -1,5 +1,7 @@
 """Environments small enough to have known values. Importing this registers the gymnasium ones."""
 
+import builtins
+import time
 from typing import ClassVar
 
 import gymnasium as gym
@@ -26,6 +28,11 @@ class Counting(gym.Env):
         fault = self.fault if self.steps == self.at else None
         if fault == "exception":
             raise RuntimeError("the simulator caught fire")
+        if fault in ("BrokenPipeError", "FileNotFoundError", "SystemExit"):
+            raise getattr(builtins, fault)(0)
+        if fault == "hang":
+            print("hanging", flush=True)
+            time.sleep(600)
         obs = np.float32([np.nan if fault == "observation" else self.count])
         return obs, np.inf if fault == "reward" else 1.0, self.count == 3, False, {}
 

@@ -1,9 +1,12 @@
 """The processes of a run that spans several machines."""
 
+import re
+
 import jax
 import numpy as np
 
 _HEARTBEAT_SECONDS = 20
+_NETWORK_WORDS = re.compile(r"Gloo|NCCL|^(UNAVAILABLE|DEADLINE_EXCEEDED|ABORTED):")
 _joined_as: int | None = None
 
 
@@ -28,6 +31,12 @@ def join_cluster(coordinator: str, num_processes: int, process_id: int) -> None:
 def process_number() -> int:
     """The `--process-id`, which picks a process's folder. A TPU pod numbers its own way."""
     return jax.process_index() if _joined_as is None else _joined_as
+
+
+def is_lost_peer(error: BaseException) -> bool:
+    """Whether this is how a collective operation fails when someone is missing from it."""
+    is_native = type(error) in (jax.errors.JaxRuntimeError, ValueError)
+    return is_native and jax.process_count() > 1 and bool(_NETWORK_WORDS.search(str(error)))
 
 
 def gather(values: list[int]) -> np.ndarray:

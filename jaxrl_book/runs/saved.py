@@ -16,8 +16,8 @@ from jaxrl_book.settings import fields_of
 from jaxrl_book.settings.parsing import to_text
 
 HEAD = ("algo", "env", "preset")
-# A whole config of release 0.1.0 may lack these, although they are in effect.
-_MAY_BE_ABSENT = {"max_lag", "replay_on"}
+# A whole config from before `origin.json` may lack these. Every new setting belongs here.
+_MAY_BE_ABSENT = {"max_lag", "entropy_steps", "replay_on"}
 
 
 def read_settings(folder: RunFolder) -> dict[str, Any]:

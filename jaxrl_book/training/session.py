@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_book.errors import DURING_A_RUN, Diverged, TrainingError, has_note
+from jaxrl_book.errors import DURING_A_RUN, LOST_PEER, Diverged, TrainingError, has_note
 from jaxrl_book.runners.base import Runner
-from jaxrl_book.runners.cluster import gather, process_number
+from jaxrl_book.runners.cluster import gather, is_lost_peer, process_number
 from jaxrl_book.runners.evaluation import evaluate
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.plan import Plan
@@ -56,11 +56,9 @@ class Session:
             self._conclude("interrupted")
             raise
         except BaseException as error:
-            is_ours = not has_note(error) and jax.process_count() > 1
-            if is_ours and isinstance(error, jax.errors.JaxRuntimeError | ValueError):
-                lost = TrainingError(_about_a_lost_peer(error))
-                self._conclude("failed", lost)
-                raise lost from None
+            if is_lost_peer(error) and not has_note(error):
+                self._conclude("failed", error)
+                raise TrainingError(LOST_PEER) from None
             self._conclude("failed", error)
             if self._recorders:
                 error.add_note(DURING_A_RUN)
@@ -176,7 +174,3 @@ class Session:
                 self._display.warn(f"{where} Going on from it would only repeat this.")
             else:
                 self._display.warn(f"{where} To go on from it: {self._how_to_go_on}")
-
-
-def _about_a_lost_peer(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0][:300]

@@ -1,6 +1,7 @@
 """Loss, gradients, priorities and parameters after several optimiser steps, against PyTorch."""
 
 import functools
+import os
 from types import SimpleNamespace
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.core.spec import Continuous, Discrete, Observation, Spec
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, small
@@ -18,7 +20,8 @@ pytestmark = [pytest.mark.parity, pytest.mark.accelerator]
 BOX = Spec(Observation((3,)), Continuous((-2.0, 0.0), (2.0, 5.0)))
 ATARI = Spec(Observation((4, 84, 84), "uint8", "frames"), Discrete(3))
 RMSPROP = {"optimizer": "rmsprop"}
-PPO = {"minibatches": 1, "normalize_rewards": False}
+PPO = {"normalize_rewards": False}
+SYNCED = RMSPROP | {"target_period": 60}  # steps, of which a batch has about 40
 CASES = [
     ("reinforce", reference.reinforce, DISCRETE, {"baseline": False}),
     ("reinforce", reference.reinforce, BOX, {"entropy_weight": 0.1}),
@@ -29,13 +32,18 @@ CASES = [
     ("double_dqn_per", reference.dqn, DISCRETE, {"target_update": "polyak", "polyak": 0.3}),
     ("a2c_nstep", reference.a2c, DISCRETE, RMSPROP | {"n_step": 3}),
     ("a2c_gae", reference.a2c, BOX, RMSPROP | {"shared_torso": True, "normalize_advantages": True}),
-    ("ppo", reference.ppo, DISCRETE, PPO),
-    ("ppo", reference.ppo, BOX, PPO | {"gaussian": "bounded", "activation": "relu6"}),
+    ("ppo", reference.ppo, DISCRETE, PPO | {"minibatches": 3}),
+    (
+        "ppo",
+        reference.ppo,
+        BOX,
+        PPO | {"minibatches": 1, "gaussian": "bounded", "activation": "relu6"},
+    ),
     ("a3c", reference.a3c, BOX, RMSPROP),
     ("a3c", reference.a3c, DISCRETE, {"lstm_size": 5}),
-    ("async_q", reference.asynchronous(1), DISCRETE, RMSPROP),
-    ("async_sarsa", reference.asynchronous(1, sarsa=True), DISCRETE, RMSPROP),
-    ("async_nstep_q", reference.asynchronous(99), DISCRETE, RMSPROP),
+    ("async_q", reference.asynchronous(1), DISCRETE, SYNCED),
+    ("async_sarsa", reference.asynchronous(1, sarsa=True), DISCRETE, SYNCED),
+    ("async_nstep_q", reference.asynchronous(99), DISCRETE, SYNCED),
     ("c51", reference.c51, DISCRETE, {"n_step": 1, "clip_rewards": True, "gamma": 1.0}),
     ("c51", reference.c51, DISCRETE, {"double_q": True, "dueling": True, "target_period": 2}),
     ("r2d2", reference.r2d2, DISCRETE, {"target_period": 2}),
@@ -46,8 +54,8 @@ def tensors(tree, trainable=False):
     return jax.tree.map(lambda x: torch.tensor(np.array(x), requires_grad=trainable), tree)
 
 
-def arrays(tree, get=lambda x: x):
-    return jax.tree.map(lambda x: get(x).detach().numpy(), tree)
+def arrays(tree):
+    return jax.tree.map(lambda x: x.detach().numpy(), tree)
 
 
 def streams(batch):
@@ -67,7 +75,15 @@ def streams(batch):
     ]
 
 
-def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3):
+def optimiser_steps(agent):
+    """What the reference is told of each step. Only the shuffle is taken from the library."""
+    if not hasattr(agent, "epochs"):
+        return [{}]
+    orders = jax.random.uniform(KEY, (agent.epochs, agent.rollout_length)).argsort()
+    return [{"times": t} for t in orders.reshape(agent.epochs * agent.minibatches, -1).tolist()]
+
+
+def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3, options=None):
     if isinstance(spec.action, Continuous):
         torch_loss = functools.partial(torch_loss, bounds=(spec.action.low, spec.action.high))
     state = random_state(agent, spec, scale)
@@ -76,24 +92,30 @@ def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3):
     make = {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[agent.optimizer]
     optimizer = make(leaves, lr=agent.learning_rate, eps=agent.optimizer_eps)
 
-    @jax.jit
+    @functools.partial(jax.jit, compiler_options=options)
     def ours(state, batch):
         gradient = jax.value_and_grad(agent.loss, has_aux=True)(state.params, state, batch, KEY)
-        return gradient, agent.update(state, batch, KEY)[0]
+        return gradient, agent.observe(agent.update(state, batch, KEY)[0], batch.trajectory)
 
+    steps_seen, syncs = 0, 0
     for update in range(1, 5):
         batch = random_batch(agent, spec, seed=update)
         ((loss, info), grads), state = ours(state, batch)
         frozen = tensors(arrays(online))
-        for epoch in range(getattr(agent, "epochs", 1)):
+        expected, priorities = torch_loss(agent, online, target or frozen, streams(batch))
+        assert_close(loss, expected.item(), tolerance)
+        assert_close(
+            jax.tree.leaves(grads),
+            arrays([*torch.autograd.grad(expected, leaves, retain_graph=True)]),
+            tolerance,
+        )
+        if priorities is not None:
+            assert_close(info.priorities, np.array(priorities), tolerance)
+        for minibatch in optimiser_steps(agent):
+            if minibatch:
+                expected, _ = torch_loss(agent, online, frozen, streams(batch), **minibatch)
             optimizer.zero_grad()
-            expected, priorities = torch_loss(agent, online, target or frozen, streams(batch))
             expected.backward()
-            if epoch == 0:
-                assert_close(loss, expected.item(), tolerance)
-                assert_close(grads, arrays(online, lambda x: x.grad), tolerance)
-            if priorities is not None:
-                assert_close(info.priorities, np.array(priorities), tolerance)
             if agent.max_grad_norm:
                 torch.nn.utils.clip_grad_norm_(leaves, agent.max_grad_norm)
             optimizer.step()
@@ -103,7 +125,11 @@ def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3):
             target = jax.tree.map(lambda t, o: t.lerp(o.detach(), agent.polyak), target, online)
         elif target and agent.target_unit == "updates" and update % agent.target_period == 0:
             target = tensors(arrays(online))
+        elif target and agent.target_unit == "steps" and steps_seen // agent.target_period > syncs:
+            target, syncs = tensors(arrays(online)), syncs + 1
         assert_close(state.target_params, arrays(target), tolerance)
+        steps_seen += sum(len(reference.steps(rows)) for rows, _, _ in streams(batch))
+    assert syncs > 0 or getattr(agent, "target_unit", None) != "steps"
 
 
 @pytest.mark.parametrize(("algo", "torch_loss", "spec", "settings"), CASES)
@@ -117,9 +143,23 @@ def test_every_agent_has_a_case():
     assert {case[0] for case in CASES} == set(ALGORITHMS)
 
 
+@pytest.fixture
+def as_really_compiled():
+    """The runners' compiler options, with the tests' shortcuts undone."""
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", False)
+    options = jrl.compiler_options()
+    if "xla_cpu_use_fusion_emitters" in os.environ.get("XLA_FLAGS", ""):
+        options |= {"xla_cpu_use_fusion_emitters": True}
+    # An accelerator's default is to round the operands of a product.
+    with jax.default_matmul_precision(None if jax.default_backend() == "cpu" else "highest"):
+        yield options
+    jax.config.update("jax_disable_most_optimizations", before)
+
+
 @pytest.mark.parametrize("motion_gain", [None, 4.0])
-def test_c51_matches_torch_through_the_nature_cnn(motion_gain):
+def test_c51_matches_torch_through_the_nature_cnn(motion_gain, as_really_compiled):
     # tanh, because among this many ReLUs rounding switches one, and its gradient with it.
     settings = {"learning_rate": 1e-4, "optimizer_eps": 0.01 / 32, "motion_gain": motion_gain}
     agent = ALGORITHMS["c51"](v_min=-10, v_max=10, clip_rewards=True, activation="tanh", **settings)
-    compare(agent, reference.c51, ATARI, scale=0.003)
+    compare(agent, reference.c51, ATARI, scale=0.003, options=as_really_compiled)

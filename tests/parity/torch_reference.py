@@ -274,11 +274,13 @@ def a3c(agent, weights, _old, batch, bounds=None):
     return a2c_steps(agent, weights, batch, bounds).sum() / len(batch), None
 
 
-def ppo(agent, weights, old_weights, batch, bounds=None):
+def ppo(agent, weights, old_weights, batch, bounds=None, times=None):
+    """`times` are the time steps that make up a minibatch."""
     with torch.no_grad():
         *_, old_value, gain = policy_terms(agent, old_weights, batch, bounds)
     weight, log_prob, old_log_prob, entropy, value, _ = policy_terms(agent, weights, batch, bounds)
     ratio, a = (log_prob - old_log_prob).exp(), standardized(agent, gain)
     surrogate = torch.min(ratio * a, ratio.clamp(1 - agent.clip, 1 + agent.clip) * a)
     critic = agent.value_weight * (gain + old_value - value) ** 2
-    return (weight * (critic - surrogate - agent.entropy_weight * entropy)).mean(), None
+    chosen = [times is None or t in times for rows, _, _ in batch for t in steps(rows)]
+    return (weight * (critic - surrogate - agent.entropy_weight * entropy))[chosen].mean(), None

@@ -33,6 +33,7 @@ from jaxrl_book.runs.storage.large_arrays import Filled
 from jaxrl_book.runs.storage.state_files import named, shaped_like
 
 KEEP = 2
+_BYTES_PER_NAME, _BYTES_OF_INDEX = 2**10, 2**16  # more than orbax adds
 _KEPT = "memory"  # what the files in replay/ start with
 
 
@@ -49,11 +50,18 @@ def _orbax() -> Any:
 
 def _write_state(folder: Path, arrays: dict[str, Any]) -> None:
     if jax.process_index() == 0:
+        _try_for_room(folder / "room", sum(x.nbytes + _BYTES_PER_NAME for x in arrays.values()))
         _orbax().save(folder / "state", arrays)
         for marker in folder.glob("state/commit_success.txt"):
             marker.write_text("")  # it names the absolute path, and run folders get shared
     else:  # where orbax would leave host arrays out, in silence
         np.savez(folder / "state.npz", **arrays)
+
+
+def _try_for_room(path: Path, size: int) -> None:
+    """Meet a full disk here. Orbax's threads would each print a traceback about it."""
+    path.write_bytes(bytes(size + _BYTES_OF_INDEX))
+    path.unlink()
 
 
 def _as_system_error(error: Exception) -> OSError:
