@@ -144,6 +144,8 @@ def frames_uploaded_per_step(algo: str, preset: str, rounds: int, **settings: An
 
 
 class WaitingEnv(HostEnv):
+    releases_interpreter = True
+
     def __init__(self, codec: Codec, streams: int, seconds: float) -> None:
         self.codec, self.streams, self._seconds = codec, streams, seconds
 
@@ -199,6 +201,19 @@ class Idle(jrl.agents.Agent):
 
 
 @dataclasses.dataclass(frozen=True)
+class Awaited:
+    """An array that cannot be read before the time `ready`."""
+
+    array: jax.Array
+    ready: float
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        if (left := self.ready - time.perf_counter()) > 0:
+            time.sleep(left)
+        return np.asarray(self.array, dtype)
+
+
+@dataclasses.dataclass(frozen=True)
 class WaitingCard(Devices):
     """Like a card, it takes calls at once, runs them in order, and keeps actions waiting behind
     them. Each call that learns takes it `seconds`."""
@@ -220,10 +235,8 @@ class WaitingCard(Devices):
         program = super().compile_actor(function)
 
         def call(*inputs: Any) -> Any:
-            outputs = program(*inputs)
-            if (left := self.busy_until[0] - time.perf_counter()) > 0:
-                time.sleep(left)
-            return outputs
+            action, *others = program(*inputs)
+            return Awaited(action, self.busy_until[0]), *others
 
         return call
 

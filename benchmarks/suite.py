@@ -46,6 +46,11 @@ RACES = {
         for algo in ("ppo", "dqn")
         for seeds in (1, 32)
     },
+    "PPO on gymnax, with the command's logging": [
+        Contender(OURS, "ours as_the_command ppo"),
+        Contender("Rejax", "rejax_peer gymnax ppo 1", "rejax", 1.5),
+        Contender("Rejax, one thread", "rejax_peer one_thread ppo", "rejax"),
+    ],
     **{
         f"{algo.upper()} on gymnasium": [
             Contender(OURS, f"ours gymnasium {algo}"),

@@ -52,7 +52,7 @@ def transitions(start, count):
         (lambda: losses.td_loss(ONES[:, 0], ONES[:, :1]), r"target has shape \(2, 1\)"),
         (lambda: losses.q_learning_target(ONES[0], 0.9, ONES), "reward has shape"),
         (lambda: losses.sarsa_target([1, 1], 0.9, ONES, [0, 3]), "holds 3"),
-        (lambda: losses.cross_entropy("a", ONES), "logits must be an array"),
+        (lambda: losses.cross_entropy("text", ONES), "logits must be an array"),
         (lambda: masked.mean(ONES, [1, 1, 0]), "mask has shape"),
         (lambda: exploration.epsilon_greedy(KEY, ONES, ONES[0]), "epsilon has shape"),
         (lambda: exploration.boltzmann(0, ONES, 1.0), "key must be"),

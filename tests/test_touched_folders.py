@@ -46,7 +46,7 @@ def edit(path, change):
 @pytest.mark.parametrize("released", [False, True])
 def test_a_run_without_its_checkpoints_is_refused(command, copy, released):
     if released:
-        copy = shutil.copytree(ROOT / "tests/fixtures/format_1/sarsa", copy / "old")
+        copy = shutil.copytree(ROOT / "tests/fixtures/format_1/sarsa", copy.parent / "old")
     shutil.rmtree(copy / "checkpoints")
     assert_refused(command, copy, "no checkpoint that can be used")
 
@@ -113,7 +113,7 @@ def test_a_log_that_cannot_be_read_is_named_and_blocks_no_policy(command, copy, 
 @pytest.mark.parametrize("released", [False, True])
 def test_a_config_that_is_cut_anywhere_is_named_as_damaged(command, copy, released):
     if released:
-        copy = shutil.copytree(ROOT / "tests/fixtures/format_1/ppo", copy / "old")
+        copy = shutil.copytree(ROOT / "tests/fixtures/format_1/ppo", copy.parent / "old")
     text, folder = (copy / "config.toml").read_text(), RunFolder(copy)
     for end in [*range(0, len(text) - 9, 7), *range(len(text) - 9, len(text) - 1)]:
         folder.config.write_text(text[:end])

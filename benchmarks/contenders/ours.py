@@ -1,5 +1,7 @@
 """jaxrl_book, through the runners that its commands use."""
 
+import queue
+import tempfile
 import threading
 from typing import Any
 
@@ -69,6 +71,39 @@ def pong_on_card(preset: str, steps: int) -> Turn:
 def gymnax(algo: str, seeds: int) -> Turn:
     settings = {"num_envs": work.DQN_EVERY} | SETTINGS[algo]
     return turns(algo, "CartPole-v1", work.gymnax_steps(algo, seeds), seeds, **settings)
+
+
+def as_the_command(algo: str) -> Turn:
+    """With the command's logs and display, and a row as often as its default run has one."""
+    from jaxrl_book.runs.display import Display
+    from jaxrl_book.runs.planning.plan import make_plan
+    from jaxrl_book.training import launch
+
+    period = make_plan(algo, "CartPole-v1").options.log_every
+    settings = SETTINGS[algo] | {"steps": 10**9, "log_every": period}
+    plan, folder = make_plan(algo, "CartPole-v1", layers=[settings]), tempfile.TemporaryDirectory()
+    go, done = threading.Semaphore(0), queue.SimpleQueue()
+    last = {"env_steps": 0, "updates": 0}
+
+    def pause_after_a_turn(row: dict[str, float]) -> None:
+        if row["env_steps"] - last["env_steps"] >= work.gymnax_steps(algo, 1):
+            done.put(tuple(row[name] - last[name] for name in last))
+            last.update({name: row[name] for name in last})
+            go.acquire()
+
+    def train() -> None:
+        go.acquire()
+        try:
+            launch.start(plan, folder.name, Display(), pause_after_a_turn, process.choose_threads)
+        finally:
+            done.put(None)
+
+    def turn() -> tuple[int, int]:
+        go.release()
+        return done.get()
+
+    threading.Thread(target=train, daemon=True).start()
+    return turn
 
 
 def gymnasium(algo: str) -> Turn:

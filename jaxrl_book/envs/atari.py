@@ -174,6 +174,8 @@ class AtariEnv(HostEnv):
     so any reward on it still counts in the score.
     """
 
+    releases_interpreter = True
+
     def __init__(self, emulator: Emulator, protocol: Protocol, codec: Codec, streams: int) -> None:
         self.streams, self.codec = streams, codec
         self._emulator, self._life_loss = emulator, protocol.life_loss

@@ -37,6 +37,8 @@ def step_pool(pool: Any, action: np.ndarray, ids: np.ndarray | None) -> Any:
 
 
 class EnvpoolEnv(HostEnv):
+    releases_interpreter = True
+
     def __init__(self, pool: Any, codec: Codec) -> None:
         self.streams, self.codec, self._pool = len(pool), codec, pool
 

@@ -21,6 +21,7 @@ class HostEnv(abc.ABC):
     codec: Codec
     timestep: TimeStep
     episode_over: np.ndarray
+    releases_interpreter = False  # whether other Python threads can run during a step
 
     @abc.abstractmethod
     def reset(self) -> TimeStep:

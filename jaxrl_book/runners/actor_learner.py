@@ -6,15 +6,15 @@ one back per round: that bounds its queue, and how far its policy can lag.
 """
 
 import contextlib
+import functools
 import queue
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.runners.collector import Collected, Crew, Stopped
+from jaxrl_book.runners.collector import Collected, Crew, Meanwhile, Stopped
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.learner import Learner
@@ -43,10 +43,10 @@ class ActorLearnerRunner(ThreadedRunner):
         self._lags: list[int] = []
         self._tickets: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
         self._outboxes: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
-        # The first actor's steps pace the slices, which would otherwise hold up every action.
+        # A slice is called once every actor has asked for its action, so that none waits behind it.
         self._is_paced = self._overlaps and max_lag > 0
-        self._ticks: Any = queue.SimpleQueue()
-        self._tick: Callable[[], None] | None = None
+        self._ticks: list[Any] = [queue.SimpleQueue() for _ in range(crew.actors)]
+        self._tick: list[Meanwhile | None] = [None] * crew.actors
         self._workers = Workers(crew.actors, self._act, crew.stop, self._closing)
 
     def _start(self) -> None:
@@ -57,9 +57,9 @@ class ActorLearnerRunner(ThreadedRunner):
     def _act(self, index: int) -> None:
         self._workers.take(self._tickets[index], index)
         version, policy = self._published
-        collected = self._collectors[index].collect(policy, None if index else self._tick)
-        if self._is_paced and index == 0:  # from its second trajectory on, there is work to pace
-            self._tick = lambda: self._ticks.put(None)
+        collected = self._collectors[index].collect(policy, self._tick[index])
+        if self._is_paced:  # from the second trajectory on, there is work to pace
+            self._tick[index] = functools.partial(self._ticks[index].put, None)
         self._outboxes[index].put((version, collected))
 
     def _round(self) -> Tally:
@@ -69,7 +69,8 @@ class ActorLearnerRunner(ThreadedRunner):
         self._learning.begin(collected.trajectory)
         with contextlib.suppress(Stopped):
             for _ in range(self._length if self._is_paced else 0):
-                self._workers.take(self._ticks)
+                for ticks in self._ticks:
+                    self._workers.take(ticks)
                 self._learning.go_on()
         self._learning.finish()
         self._rounds += 1

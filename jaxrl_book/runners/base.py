@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxrl_book.runners.episodes import Episode
@@ -74,6 +73,7 @@ def status(state: LearnerState, totals: Totals) -> Any:
 
 
 def report(scalars: Any, episodes: list[Episode], **extra: tuple[float, float]) -> Report:
-    steps, updates, fault, totals = jax.device_get(scalars)
+    """`scalars` is a `status` that has been fetched."""
+    steps, updates, fault, totals = scalars
     metrics = {name: (float(total), float(totals.count)) for name, total in totals.sums.items()}
     return Report(int(steps), int(updates), episodes, metrics | extra, fault.message())

@@ -22,6 +22,9 @@ from jaxrl_book.runners.stacks import is_stacked, push
 from jaxrl_book.xla import platform
 
 _BLOCK = 128  # steps
+# Called once an action has been asked for, to give the device its next work. What it returns is
+# called after the environments have stepped, and may give the arrays of a newer policy.
+Meanwhile = Callable[[], Callable[[], list[Any] | None] | None]
 
 
 class Stopped(Exception):
@@ -68,11 +71,7 @@ class Collector:
         self.first_stack = env.timestep.obs if self._is_stacked else None
         self._stack = jax.device_put(self.first_stack)
 
-    def collect(
-        self, policy: Policy, meanwhile: Callable[[], Policy | None] | None = None
-    ) -> Collected:
-        """`meanwhile` is called just before each step of the environments, to give the device
-        work. It may return a newer policy."""
+    def collect(self, policy: Policy, meanwhile: Meanwhile | None = None) -> Collected:
         env, start_carry = self.env, self._carry
         timesteps, actions, extras = [self._timestep], [], []
         over, arrays = np.zeros((self._length, env.streams), bool), jax.tree.leaves(policy)
@@ -85,11 +84,11 @@ class Collector:
             action, self._carry, extra, self._stack, self._key = self._act(
                 arrays, self._carry, self._stack, self._timestep, self._key
             )
+            newer = meanwhile and meanwhile()
             actions.append(np.asarray(action))
             extras.append(extra)
-            if meanwhile and (newer := meanwhile()):
-                arrays = jax.tree.leaves(newer)
             self._timestep = self._newest(env.step(actions[-1], active))
+            arrays = (newer and newer()) or arrays
             timesteps.append(self._timestep)
             over[index] = env.episode_over
 

@@ -23,7 +23,7 @@ from jaxrl_book.runners.base import (
     status,
     zero_totals,
 )
-from jaxrl_book.runners.devices import Devices
+from jaxrl_book.runners.devices import Devices, fetch
 from jaxrl_book.runners.episodes import Tally, finished
 from jaxrl_book.runners.rounds import Rounds
 from jaxrl_book.xla.footprint import size_of
@@ -68,7 +68,7 @@ class CompiledRunner(Runner):
         rounds = min(rounds, self._most_rounds)
         count = self._devices.replicate(np.int32(rounds))
         self._run, scalars, tallies = self._compiled_chunk(self._agents, self._run, count)
-        scalars = jax.device_get(self._devices.first(scalars))
+        scalars = fetch(self._devices.first(scalars))
         tallies = self._devices.join(tallies, axis=1)
         reports = []
         for member in range(self.members):

@@ -25,6 +25,11 @@ def compile_here(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> 
     return jax.jit(function, donate_argnums=donate, compiler_options=compiler_options())
 
 
+def fetch(tree: Any) -> Any:
+    """As NumPy arrays. An accelerator sends them all at once, and a CPU has nothing to send."""
+    return jax.tree.map(np.asarray, tree) if platform.is_cpu() else jax.device_get(tree)
+
+
 @dataclass(frozen=True)
 class Devices:
     """`local` devices in each process."""
@@ -95,7 +100,7 @@ class Devices:
 
     def join(self, tree: Any, axis: int = 0) -> Any:
         """The inverse of `split`, as NumPy arrays."""
-        tree = jax.device_get(tree)
+        tree = fetch(tree)
         return tree if self.total == 1 else jax.tree.map(lambda x: np.concatenate(x, axis), tree)
 
 

@@ -7,14 +7,15 @@ An on-policy agent cannot: its next trajectory must come from the policy that it
 import contextlib
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Replayed
-from jaxrl_book.core.state import Policy
 from jaxrl_book.runners.base import (
     Fill,
     Report,
@@ -26,7 +27,7 @@ from jaxrl_book.runners.base import (
     zero_totals,
 )
 from jaxrl_book.runners.collector import Collected, Collector, Crew, Stopped
-from jaxrl_book.runners.devices import Devices
+from jaxrl_book.runners.devices import Devices, fetch
 from jaxrl_book.runners.episodes import Tally, finished
 from jaxrl_book.runners.learner import Learner
 from jaxrl_book.runners.learning import start_learning
@@ -44,6 +45,7 @@ class HostRunner(Runner):
         self._learning = start_learning(agent, learner, devices, crew.seed, self._overlaps)
         self._loss_metrics, self.metric_names = metrics, list(metrics)
         self._waiting: Collected | None = None
+        self._caller = ThreadPoolExecutor(1, "learn")
         self._steps = 0
         self._collectors: list[Collector] = []
         self._closing = threading.Event()
@@ -64,7 +66,7 @@ class HostRunner(Runner):
             rows = Tally(*map(np.concatenate, zip(*tallies, strict=True)))
             # Other processes step as well, at very nearly our rate.
             episodes = finished(rows._replace(valid=rows.valid * jax.process_count()), self._steps)
-        scalars = self._devices.first(status(learning.state, learning.totals))
+        scalars = fetch(self._devices.first(status(learning.state, learning.totals)))
         result = report(scalars, episodes, **self._own_metrics())
         self._steps = result.steps
         capped = [e._replace(env_steps=min(e.env_steps, result.steps)) for e in episodes]
@@ -80,6 +82,7 @@ class HostRunner(Runner):
 
     def close(self) -> None:
         self._closing.set()
+        self._caller.shutdown()
         for collector in self._collectors:
             collector.env.close()
         self._learning.close()
@@ -100,8 +103,16 @@ class HostRunner(Runner):
         learning.finish()
         return collected.tallies
 
-    def _learn_meanwhile(self) -> Policy | None:
-        return self._learning.policy if self._learning.go_on() else None
+    def _learn_meanwhile(self) -> Callable[[], list[Any] | None]:
+        """Even a call that does not wait takes time, which a simulator outside Python can share."""
+
+        def go_on() -> list[Any] | None:
+            return jax.tree.leaves(self._learning.policy) if self._learning.go_on() else None
+
+        if self._collectors[0].env.releases_interpreter:
+            return self._caller.submit(go_on).result
+        newer = go_on()
+        return lambda: newer
 
     def _own_metrics(self) -> dict[str, tuple[float, float]]:
         return {}

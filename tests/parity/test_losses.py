@@ -92,10 +92,13 @@ def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3, options=None):
     make = {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[agent.optimizer]
     optimizer = make(leaves, lr=agent.learning_rate, eps=agent.optimizer_eps)
 
+    counts_steps = getattr(agent, "target_unit", None) == "steps"
+
     @functools.partial(jax.jit, compiler_options=options)
     def ours(state, batch):
         gradient = jax.value_and_grad(agent.loss, has_aux=True)(state.params, state, batch, KEY)
-        return gradient, agent.observe(agent.update(state, batch, KEY)[0], batch.trajectory)
+        state = agent.update(state, batch, KEY)[0]
+        return gradient, agent.observe(state, batch.trajectory) if counts_steps else state
 
     steps_seen, syncs = 0, 0
     for update in range(1, 5):
@@ -125,11 +128,11 @@ def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3, options=None):
             target = jax.tree.map(lambda t, o: t.lerp(o.detach(), agent.polyak), target, online)
         elif target and agent.target_unit == "updates" and update % agent.target_period == 0:
             target = tensors(arrays(online))
-        elif target and agent.target_unit == "steps" and steps_seen // agent.target_period > syncs:
+        elif counts_steps and steps_seen // agent.target_period > syncs:
             target, syncs = tensors(arrays(online)), syncs + 1
         assert_close(state.target_params, arrays(target), tolerance)
         steps_seen += sum(len(reference.steps(rows)) for rows, _, _ in streams(batch))
-    assert syncs > 0 or getattr(agent, "target_unit", None) != "steps"
+    assert syncs > 0 or not counts_steps
 
 
 @pytest.mark.parametrize(("algo", "torch_loss", "spec", "settings"), CASES)
