@@ -51,6 +51,16 @@ class Collected(NamedTuple):
         return cls(Trajectory(timestep, action, extras, carry), tallies)
 
 
+class Gathered(NamedTuple):
+    """A trajectory's steps, one by one."""
+
+    carry: Carry
+    timesteps: list[TimeStep]
+    actions: list[np.ndarray]
+    extras: list[dict[str, jax.Array]]
+    over: np.ndarray
+
+
 class Collector:
     """`act` also takes and returns the frame stack, which stays on the device."""
 
@@ -72,6 +82,9 @@ class Collector:
         self._stack = jax.device_put(self.first_stack)
 
     def collect(self, policy: Policy, meanwhile: Meanwhile | None = None) -> Collected:
+        return self.assemble(self.gather(policy, meanwhile))
+
+    def gather(self, policy: Policy, meanwhile: Meanwhile | None = None) -> Gathered:
         env, start_carry = self.env, self._carry
         timesteps, actions, extras = [self._timestep], [], []
         over, arrays = np.zeros((self._length, env.streams), bool), jax.tree.leaves(policy)
@@ -97,6 +110,11 @@ class Collector:
             timesteps += [self._newest(env.waiting())] * padding
             actions += [actions[-1]] * padding
             extras += [extras[-1]] * padding
+        return Gathered(start_carry, timesteps, actions, extras, over)
+
+    def assemble(self, gathered: Gathered) -> Collected:
+        """Once for each trajectory, in order. The next may be gathered meanwhile."""
+        start_carry, timesteps, actions, extras, over = gathered
         timestep = jax.tree.map(lambda *rows: np.array(rows), *timesteps)
         self._tallies = self._tallies.followed_by(timestep, over)
         stored = extras[0] and _stacked(extras)

@@ -26,7 +26,7 @@ from jaxrl_book.runners.base import (
     status,
     zero_totals,
 )
-from jaxrl_book.runners.collector import Collected, Collector, Crew, Stopped
+from jaxrl_book.runners.collector import Collector, Crew, Gathered, Stopped
 from jaxrl_book.runners.devices import Devices, fetch
 from jaxrl_book.runners.episodes import Tally, finished
 from jaxrl_book.runners.learner import Learner
@@ -44,7 +44,7 @@ class HostRunner(Runner):
         self._overlaps = not platform.is_cpu() and isinstance(agent.experience, Replayed)
         self._learning = start_learning(agent, learner, devices, crew.seed, self._overlaps)
         self._loss_metrics, self.metric_names = metrics, list(metrics)
-        self._waiting: Collected | None = None
+        self._waiting: Gathered | None = None
         self._caller = ThreadPoolExecutor(1, "learn")
         self._steps = 0
         self._collectors: list[Collector] = []
@@ -94,24 +94,33 @@ class HostRunner(Runner):
         self._learning.expect([collector.first_stack for collector in self._collectors])
 
     def _round(self) -> Tally:
-        learning, collect = self._learning, self._collectors[0].collect
-        collected, self._waiting = self._waiting or collect(learning.policy), None
-        learning.begin(collected.trajectory)
+        learning, collector = self._learning, self._collectors[0]
+        gathered, self._waiting = self._waiting or collector.gather(learning.policy), None
+        tallies: list[Tally] = []
+
+        def begin_once() -> None:
+            if not tallies:
+                collected = collector.assemble(gathered)
+                tallies.append(collected.tallies)
+                learning.begin(collected.trajectory)
+
+        def go_on() -> list[Any]:
+            begin_once()
+            learning.go_on()
+            return jax.tree.leaves(learning.policy)
+
         if self._overlaps:
             with contextlib.suppress(Stopped):
-                self._waiting = collect(learning.policy, self._learn_meanwhile)
+                self._waiting = collector.gather(learning.policy, lambda: self._meanwhile(go_on))
+        begin_once()
         learning.finish()
-        return collected.tallies
+        return tallies[0]
 
-    def _learn_meanwhile(self) -> Callable[[], list[Any] | None]:
+    def _meanwhile(self, work: Callable[[], list[Any]]) -> Callable[[], list[Any]]:
         """Even a call that does not wait takes time, which a simulator outside Python can share."""
-
-        def go_on() -> list[Any] | None:
-            return jax.tree.leaves(self._learning.policy) if self._learning.go_on() else None
-
         if self._collectors[0].env.releases_interpreter:
-            return self._caller.submit(go_on).result
-        newer = go_on()
+            return self._caller.submit(work).result
+        newer = work()
         return lambda: newer
 
     def _own_metrics(self) -> dict[str, tuple[float, float]]:
