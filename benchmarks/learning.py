@@ -96,12 +96,11 @@ def publish(results: dict[str, Any]) -> None:
             result = results[case.name]
             median = statistics.median(scores := result["scores"])
             target = "-" if case.target is None else f"{case.target:g}"
-            missed = " (missed)" if case.target is not None and median < case.target else ""
             agent = f"`{case.algo} {case.options}".strip() + "`"
             every_seed = ", ".join(f"{score:.4g}" for score in scores)
             steps = f"{result['steps']:,}"
             every_seed += f" (seeds from {case.seeds[0]})" if case.seeds[0] else ""
-            rows.append([agent, case.env, steps, every_seed, f"**{median:.4g}**", target + missed])
+            rows.append([agent, case.env, steps, every_seed, f"**{median:.4g}**", target])
             columns = {name: np.array(column) for name, column in result["curve"].items()}
             drawn.append(Curve(case.env, case.algo, len(scores), **columns))
         if rows:

@@ -1,4 +1,4 @@
-"""The main job, run to its end: its curve's data, its evaluation, its figure and its GIF.
+"""The default Pong run, to its end: its curve's data, its evaluation, its figure and its GIF.
 
     python -m benchmarks.pong [RUN]
 
@@ -62,7 +62,7 @@ def publish(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", nargs="?", type=Path, help="A finished run of the main job.")
+    parser.add_argument("run", nargs="?", type=Path, help="A finished default run.")
     with tempfile.TemporaryDirectory() as scratch:
         if (folder := parser.parse_args().run) is None:
             train = [sys.executable, "-m", "jaxrl_book.train", "--algo", "c51", "--env", "Pong"]

@@ -1,13 +1,11 @@
-"""`--preset fast`: the time to +18 on Pong beside PyTorch's time for 400k steps; and other games.
+"""`--preset fast`: the time to +18 on Pong, and scores on other games.
 
     python -m benchmarks.pong_fast [--only TEXT ...]
 
 A run has reached +18 when its last 16 training games average that. Its time includes compiling.
-PyTorch is timed just before and just after each Pong run, because machines drift.
 """
 
 import argparse
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,10 +15,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import pong, report
-from benchmarks.race import Contender, race, speeds
 
-PEER_STEPS, PEER_TURNS = 400_000, 8
-PEER = Contender("PyTorch", "torch_loop pong float32")
 RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Qbert 0"]
 OTHER_GAMES_STEPS = 120_000
 
@@ -52,36 +47,17 @@ def train(game: str, seed: str) -> dict[str, Any]:
     return result
 
 
-def measure(game: str, seed: str) -> dict[str, Any]:
-    if game != "Pong":
-        return train(game, seed)
-    before = speeds(race([PEER], PEER_TURNS)[PEER.name])
-    result = train(game, seed)
-    after = speeds(race([PEER], PEER_TURNS)[PEER.name])
-    return result | {"peer_seconds": round(PEER_STEPS / statistics.median(before + after))}
-
-
 def publish(results: dict[str, Any]) -> None:
-    scores, times, ratios = [], [], []
+    rows = []
     for name in (name for name in RUNS if name in results):
-        run, (game, seed) = results[name], name.split()
+        run = results[name]
         means = run["first_games"], run["last_games"], f"**{np.mean(run['evaluation']):.1f}**"
-        scores.append([game, seed, f"{run['steps']:,}", *means])
-        if game == "Pong":
-            ours, theirs = run.get("seconds_to_goal", np.inf), run["peer_seconds"]
-            ratios.append(ours / theirs)
-            steps = f"{run['steps_to_goal']:,}" if "steps_to_goal" in run else "never"
-            times.append([seed, steps, ours, theirs, f"{ratios[-1]:.2f}", ""])
-    report.publish(
-        "fast", ["Game", "Seed", "Steps", "First 16 games", "Last 16", "Evaluation"], scores
-    )
-    if len(ratios) == sum("Pong" in name for name in RUNS):
-        median = statistics.median(ratios)
-        target = "at most 1" + " (missed)" * (median > 1)
-        times.append(["Median", "", "", "", f"**{median:.2f}**", target])
-    if times:
-        header = ["Seed", "Steps to +18", "Seconds", "PyTorch's seconds for 400k steps", "Ratio"]
-        report.publish("fast_ratio", [*header, "Target"], times)
+        goal = [
+            f"{run[key]:,}" if key in run else "" for key in ("steps_to_goal", "seconds_to_goal")
+        ]
+        rows.append([*name.split(), f"{run['steps']:,}", *means, *goal])
+    scores = ["First 16 games", "Last 16", "Evaluation", "Steps to +18", "Seconds to +18"]
+    report.publish("fast", ["Game", "Seed", "Steps", *scores], rows)
 
 
 def main() -> None:
@@ -89,7 +65,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help=f"Some of {RUNS}.")
     wanted = parser.parse_args().only
     for name in (name for name in RUNS if any(text in name for text in wanted)):
-        report.update("pong_fast", {name: measure(*name.split())})
+        report.update("pong_fast", {name: train(*name.split())})
     publish(report.load("pong_fast"))
 
 

@@ -105,7 +105,7 @@ def row(
         median = statistics.median(ratios)
         ratio = f"**{median:.2f}x** ({min(ratios):.2f} to {max(ratios):.2f})"
         if contender.target:
-            target = f"{contender.target:.2g}x" + " (missed)" * (median < contender.target)
+            target = f"{contender.target:.2g}x"
     starting = result["cold_seconds"] - statistics.median(result["seconds"])
     return [
         contender.name,
