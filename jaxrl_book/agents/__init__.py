@@ -1,17 +1,27 @@
 """One chapter per algorithm."""
 
 from jaxrl_book.agents import parts
+from jaxrl_book.agents.base import Acted, Agent, Carry
+
+# isort: split
+# The chapters take those from here, as a user's own would.
 from jaxrl_book.agents.a2c import A2CGAE, A2CNStep
 from jaxrl_book.agents.a3c import A3C
 from jaxrl_book.agents.async_q import AsyncNStepQ, AsyncQ, AsyncSARSA
-from jaxrl_book.agents.base import Agent
 from jaxrl_book.agents.c51 import C51
 from jaxrl_book.agents.double_dqn import DoubleDQN, DoubleDQNPER
 from jaxrl_book.agents.dqn import DQN
+from jaxrl_book.agents.impala import IMPALA
+from jaxrl_book.agents.iqn import IQN
 from jaxrl_book.agents.ppo import PPO
+from jaxrl_book.agents.pqn import PQN
+from jaxrl_book.agents.qr_dqn import QRDQN
 from jaxrl_book.agents.r2d2 import R2D2
+from jaxrl_book.agents.rainbow import Rainbow
 from jaxrl_book.agents.reinforce import REINFORCE
+from jaxrl_book.agents.sac import SAC
 from jaxrl_book.agents.sarsa import SARSA
+from jaxrl_book.agents.td3 import TD3
 
 ALGORITHMS: dict[str, type[Agent]] = {
     "reinforce": REINFORCE,
@@ -28,6 +38,13 @@ ALGORITHMS: dict[str, type[Agent]] = {
     "async_nstep_q": AsyncNStepQ,
     "c51": C51,
     "r2d2": R2D2,
+    "sac": SAC,
+    "td3": TD3,
+    "rainbow": Rainbow,
+    "qr_dqn": QRDQN,
+    "iqn": IQN,
+    "pqn": PQN,
+    "impala": IMPALA,
 }
 # Users may add to `ALGORITHMS`. These are the ones that have presets.
 BUILT_IN = {cls: name for name, cls in ALGORITHMS.items()}
@@ -38,16 +55,25 @@ __all__ = [
     "ALGORITHMS",
     "C51",
     "DQN",
+    "IMPALA",
+    "IQN",
     "PPO",
+    "PQN",
+    "QRDQN",
     "R2D2",
     "REINFORCE",
+    "SAC",
     "SARSA",
+    "TD3",
     "A2CNStep",
+    "Acted",
     "Agent",
     "AsyncNStepQ",
     "AsyncQ",
     "AsyncSARSA",
+    "Carry",
     "DoubleDQN",
     "DoubleDQNPER",
+    "Rainbow",
     "parts",
 ]

@@ -14,17 +14,22 @@ from typing import Any, Literal
 import jax
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.base import Acted, Agent
-from jaxrl_book.agents.parts import (
-    actor_critic,
+from jaxrl_book import (
+    Batch,
+    Info,
+    InputError,
+    Policy,
+    Rollouts,
+    Spec,
+    TimeStep,
+    TrainState,
+    losses,
+    masked,
+    returns,
+    setting,
 )
-from jaxrl_book.core import losses, masked, returns
-from jaxrl_book.core.experience import Rollouts
-from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Carry, Info, Policy, TrainState
-from jaxrl_book.core.stream import Batch, TimeStep
-from jaxrl_book.errors import InputError
-from jaxrl_book.settings import setting
+from jaxrl_book.agents import Acted, Agent, Carry
+from jaxrl_book.agents.parts import actor_critic
 
 
 class A2C(actor_critic.CriticFields, Agent):

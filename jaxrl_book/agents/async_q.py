@@ -14,21 +14,25 @@ from typing import Any, Literal
 import jax
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.base import Acted, Agent
-from jaxrl_book.agents.dqn import q_learning_target
-from jaxrl_book.agents.parts import (
-    exploration,
-    q_values,
-    target_network,
+from jaxrl_book import (
+    Batch,
+    Info,
+    Policy,
+    Spec,
+    StaleRollouts,
+    TimeStep,
+    TrainState,
+    Trajectory,
+    losses,
+    masked,
+    returns,
+    setting,
 )
+from jaxrl_book.agents import Acted, Agent, Carry
+from jaxrl_book.agents.dqn import q_learning_target
+from jaxrl_book.agents.parts import exploration, q_values, target_network
 from jaxrl_book.agents.sarsa import sarsa_target
-from jaxrl_book.core import losses, masked, returns
-from jaxrl_book.core.experience import StaleRollouts
-from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Carry, Info, Policy, TrainState
-from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
-from jaxrl_book.core.values import pick
-from jaxrl_book.settings import setting
+from jaxrl_book.losses import pick
 
 
 class AsyncValueAgent(q_values.Fields, target_network.Fields, exploration.Fields, Agent):

@@ -12,7 +12,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.agents.parts import optimizer, reward_scaling, target_network
+from jaxrl_book.agents.parts import noisy_layers, optimizer, reward_scaling, target_network
 from jaxrl_book.core import masked, moments
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.experience import Experience
@@ -27,7 +27,7 @@ from jaxrl_book.settings import register_floats_as_leaves, setting
 
 Acted = tuple[jax.Array, Carry, dict[str, jax.Array]]
 
-_OUR_NETWORK = {"network": ("auto", "mlp", "nature", "small", "minatar")}
+_OUR_NETWORK = {"network": ("auto", "mlp", "nature", "small", "minatar", "residual")}
 
 
 class Agent(optimizer.Fields, abc.ABC):
@@ -41,13 +41,13 @@ class Agent(optimizer.Fields, abc.ABC):
         at_least=1,
         at_most=2**62,
     )
-    network: Literal["auto", "mlp", "nature", "small", "minatar"] | nn.Module = setting(
+    network: Literal["auto", "mlp", "nature", "small", "minatar", "residual"] | nn.Module = setting(
         "auto", "Torso. auto picks mlp, minatar or nature by the observation."
     )
     hidden_sizes: tuple[int, ...] | None = setting(
         None,
         "Dense layers of the torso. none is 64,64 for mlp, 512 for nature, 256 for small and "
-        "128 for minatar.",
+        "residual, and 128 for minatar.",
         at_least=1,
         needs=_OUR_NETWORK,
     )
@@ -63,7 +63,7 @@ class Agent(optimizer.Fields, abc.ABC):
         "Atari: show the first layer the newest frame, and the differences between frames "
         "multiplied by this.",
         above=0,
-        needs={"network": ("auto", "nature", "small", "minatar")},
+        needs={"network": ("auto", "nature", "small", "minatar", "residual")},
     )
     weight_init: Literal["lecun", "torch", "orthogonal", "xavier_kaiming"] = setting(
         "lecun", "How weights start."
@@ -132,6 +132,8 @@ class Agent(optimizer.Fields, abc.ABC):
         """Fresh parameters, with an optimiser and clocks at zero."""
         self.check(require("spec", spec, Spec, "a Spec, as from env_spec or Spec.vector"))
         params = self.init_params(require_key(key), spec)
+        if isinstance(self, noisy_layers.Fields):
+            params = noisy_layers.with_deviations(self, params)
         return TrainState(
             params=params,
             target_params=None,
@@ -169,8 +171,15 @@ class Agent(optimizer.Fields, abc.ABC):
         self, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
         """Learn from one batch. Needs no environment, buffer or logger."""
-        check_update(state, batch, key)
+        self.check_batch(state, batch, key)
         return self.descend(state, lambda p: self.loss(p, state, batch, key, axis_name), axis_name)
+
+    def check_batch(self, state: TrainState, batch: Batch, key: jax.Array) -> None:
+        """Raise an `InputError` that names what is wrong with the arguments of `update`."""
+        require_key(key)
+        require("state", state, TrainState, "a TrainState, as from init")
+        require("batch", batch, Batch, "a Batch, as from Batch.of or Batch.from_transitions")
+        batch.check(state.spec)
 
     def descend(
         self,
@@ -217,10 +226,3 @@ class Agent(optimizer.Fields, abc.ABC):
             return Torso(spec, self.network, self.hidden_sizes, self.style)
         # A copy, or flax would tie the weights of an actor and a separate critic.
         return CustomTorso(spec, self.network.copy(parent=None))
-
-
-def check_update(state: TrainState, batch: Batch, key: jax.Array) -> None:
-    require_key(key)
-    require("state", state, TrainState, "a TrainState, as from init")
-    require("batch", batch, Batch, "a Batch, as from Batch.of or Batch.from_transitions")
-    batch.check(state.spec)

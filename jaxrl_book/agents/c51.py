@@ -15,19 +15,33 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jax.scipy.special import xlogy
 
-from jaxrl_book.agents.base import Acted, Agent
-from jaxrl_book.agents.parts import exploration, q_values, replay, target_network
-from jaxrl_book.core import losses, masked
-from jaxrl_book.core.experience import Replayed
-from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Carry, Info, Policy, TrainState
-from jaxrl_book.core.stream import Batch, TimeStep
-from jaxrl_book.core.values import Transition, pick
-from jaxrl_book.errors import InputError
-from jaxrl_book.settings import setting
+from jaxrl_book import (
+    Batch,
+    Info,
+    InputError,
+    Policy,
+    Replayed,
+    Spec,
+    TimeStep,
+    TrainState,
+    Transition,
+    losses,
+    masked,
+    setting,
+)
+from jaxrl_book.agents import Acted, Agent, Carry
+from jaxrl_book.agents.parts import exploration, noisy_layers, q_values, replay, target_network
+from jaxrl_book.losses import pick
 
 
-class C51(replay.Fields, q_values.NStepFields, target_network.Fields, exploration.Fields, Agent):
+class C51(
+    replay.Fields,
+    q_values.NStepFields,
+    target_network.Fields,
+    exploration.Fields,
+    noisy_layers.Fields,
+    Agent,
+):
     """Categorical distributional Q-learning."""
 
     final_rate_fraction: float = 0.05
@@ -67,6 +81,7 @@ class C51(replay.Fields, q_values.NStepFields, target_network.Fields, exploratio
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
     ) -> Acted:
+        policy = policy if greedy else noisy_layers.acting(self, policy, key)
         q = self.action_values(policy, timestep.obs)
         index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
         return policy.spec.discrete().from_index(index), carry, {}
@@ -84,7 +99,7 @@ class C51(replay.Fields, q_values.NStepFields, target_network.Fields, exploratio
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
         valid = batch.trajectory.valid[0]
-        logits, t = self.n_step_transition(params, state, batch.trajectory)
+        logits, t = noisy_layers.n_step_transition(self, params, state, batch.trajectory, key)
         t = t._replace(
             q_target=nn.softmax(t.q_target),
             q_target_next=nn.softmax(t.q_target_next),

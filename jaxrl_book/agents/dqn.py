@@ -14,15 +14,22 @@ import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.base import Acted, Agent
-from jaxrl_book.agents.parts import exploration, q_values, replay, target_network
-from jaxrl_book.core import losses, masked
-from jaxrl_book.core.experience import Replayed
-from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Carry, Info, Policy, TrainState
-from jaxrl_book.core.stream import Batch, TimeStep
-from jaxrl_book.core.values import Transition, pick
-from jaxrl_book.settings import setting
+from jaxrl_book import (
+    Batch,
+    Info,
+    Policy,
+    Replayed,
+    Spec,
+    TimeStep,
+    TrainState,
+    Transition,
+    losses,
+    masked,
+    setting,
+)
+from jaxrl_book.agents import Acted, Agent, Carry
+from jaxrl_book.agents.parts import exploration, noisy_layers, q_values, replay, target_network
+from jaxrl_book.losses import pick
 
 
 def q_learning_target(t: Transition) -> jax.Array:
@@ -33,7 +40,14 @@ def double_q_target(t: Transition) -> jax.Array:
     return losses.double_q_target(t.reward, t.discount, t.q_target_next, t.q_online_next)
 
 
-class DQN(replay.Fields, q_values.NStepFields, target_network.Fields, exploration.Fields, Agent):
+class DQN(
+    replay.Fields,
+    q_values.NStepFields,
+    target_network.Fields,
+    exploration.Fields,
+    noisy_layers.Fields,
+    Agent,
+):
     """Q-learning from replayed experience."""
 
     final_rate_fraction: float = 0.05
@@ -63,6 +77,7 @@ class DQN(replay.Fields, q_values.NStepFields, target_network.Fields, exploratio
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
     ) -> Acted:
+        policy = policy if greedy else noisy_layers.acting(self, policy, key)
         q = self.action_values(policy, timestep.obs)
         index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
         return policy.spec.discrete().from_index(index), carry, {}
@@ -76,7 +91,7 @@ class DQN(replay.Fields, q_values.NStepFields, target_network.Fields, exploratio
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
         valid = batch.trajectory.valid[0]
-        q, t = self.n_step_transition(params, state, batch.trajectory)
+        q, t = noisy_layers.n_step_transition(self, params, state, batch.trajectory, key)
         target_fn = self.target_fn or (double_q_target if self.double_q else q_learning_target)
         q_taken, target = pick(q, t.action), stop_gradient(target_fn(t))
 

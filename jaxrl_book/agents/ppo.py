@@ -3,28 +3,34 @@
     ratio = pi(a | s) / pi_old(a | s)
     loss  = mean[ -min(ratio A, clip(ratio, 1 - eps, 1 + eps) A) + c_v (G - V)^2 - c_e entropy ]
 
-G is the lambda-return and A = G - V_old; both are fixed before the first step.
+G is the lambda-return and A = G - V_old; both are fixed before the first step. With an LSTM, a
+minibatch is whole sequences, replayed from the memory that the actor had at their start.
 Schulman et al. (2017); Graesser and Keng, chapter 7.
 """
 
 from typing import Any, Literal
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.base import Acted, Agent, check_update
-from jaxrl_book.agents.parts import (
-    actor_critic,
-    minibatches,
+from jaxrl_book import (
+    Batch,
+    Info,
+    InputError,
+    Policy,
+    Rollouts,
+    Spec,
+    TimeStep,
+    TrainState,
+    losses,
+    masked,
+    returns,
+    setting,
 )
-from jaxrl_book.core import losses, masked, returns
-from jaxrl_book.core.experience import Rollouts
-from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Carry, Info, Policy, TrainState
-from jaxrl_book.core.stream import Batch, TimeStep
-from jaxrl_book.errors import InputError
-from jaxrl_book.settings import setting
+from jaxrl_book.agents import Acted, Agent, Carry
+from jaxrl_book.agents.parts import actor_critic, minibatches
 
 
 class PPO(minibatches.Fields, actor_critic.CriticFields, Agent):
@@ -45,18 +51,17 @@ class PPO(minibatches.Fields, actor_critic.CriticFields, Agent):
         needs={"target_fn": (None,)},
     )
     clip: float = setting(0.2, "How far from 1 the ratio may go and still be rewarded.", above=0)
+    lstm_size: int | None = setting(None, "Put an LSTM after each torso.", at_least=1)
 
     check = actor_critic.check
     init_params = actor_critic.init_params
     forward = actor_critic.forward  # type: ignore[assignment]
     read = actor_critic.read
     entropy_bonus = actor_critic.entropy_bonus
-    model = actor_critic.network
-    initial_carry = actor_critic.initial_carry
     advantages = actor_critic.advantages
 
     def validate(self) -> None:
-        if self.rollout_length % self.minibatches:
+        if self.lstm_size is None and self.rollout_length % self.minibatches:
             raise InputError(
                 f"minibatches ({self.minibatches}) must divide rollout_length "
                 f"({self.rollout_length})"
@@ -65,6 +70,12 @@ class PPO(minibatches.Fields, actor_critic.CriticFields, Agent):
     @property
     def experience(self) -> Rollouts:
         return Rollouts(self.rollout_length)
+
+    def model(self, spec: Spec) -> nn.Module:
+        return actor_critic.network(self, spec, self.lstm_size)
+
+    def initial_carry(self, spec: Spec, streams: int) -> Carry:
+        return actor_critic.initial_carry(self, spec, streams, self.lstm_size)
 
     def init(self, key: jax.Array, spec: Spec) -> TrainState:
         return actor_critic.start(self, super().init(key, spec))
@@ -122,6 +133,7 @@ class PPO(minibatches.Fields, actor_critic.CriticFields, Agent):
         self, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
         """`epochs * minibatches` optimiser steps, each on `loss`."""
-        check_update(state, batch, key)
+        self.check_batch(state, batch, key)
         batch = self.with_targets(state, batch, axis_name)
-        return minibatches.over_steps(self, state, batch, key, axis_name)
+        passes = minibatches.over_steps if self.lstm_size is None else minibatches.over_sequences
+        return passes(self, state, batch, key, axis_name)

@@ -18,24 +18,27 @@ import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.base import Acted, Agent
-from jaxrl_book.agents.dqn import double_q_target, q_learning_target
-from jaxrl_book.agents.parts import (
-    exploration,
-    q_values,
-    replay,
-    target_network,
+from jaxrl_book import (
+    Batch,
+    Info,
+    InputError,
+    Policy,
+    Replayed,
+    Spec,
+    TimeStep,
+    TrainState,
+    Trajectory,
+    losses,
+    masked,
+    returns,
+    setting,
 )
-from jaxrl_book.core import losses, masked, returns
-from jaxrl_book.core.experience import Replayed
-from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Carry, Info, Policy, TrainState
-from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
-from jaxrl_book.core.values import pick, rescale, unrescale
-from jaxrl_book.errors import InputError
+from jaxrl_book.agents import Acted, Agent, Carry
+from jaxrl_book.agents.dqn import double_q_target, q_learning_target
+from jaxrl_book.agents.parts import exploration, q_values, replay, target_network
+from jaxrl_book.losses import pick, rescale, unrescale
 from jaxrl_book.networks import LSTM, QHead, empty_memory
 from jaxrl_book.networks.q import RecurrentQNetwork
-from jaxrl_book.settings import setting
 
 
 class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, exploration.Fields, Agent):

@@ -12,15 +12,22 @@ from typing import Any
 import jax
 from jax.lax import stop_gradient
 
-from jaxrl_book.agents.base import Acted, Agent
+from jaxrl_book import (
+    Batch,
+    Info,
+    Policy,
+    Rollouts,
+    Spec,
+    TimeStep,
+    TrainState,
+    Transition,
+    losses,
+    masked,
+    setting,
+)
+from jaxrl_book.agents import Acted, Agent, Carry
 from jaxrl_book.agents.parts import exploration, q_values
-from jaxrl_book.core import losses, masked
-from jaxrl_book.core.experience import Rollouts
-from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Carry, Info, Policy, TrainState
-from jaxrl_book.core.stream import Batch, TimeStep
-from jaxrl_book.core.values import Transition, pick
-from jaxrl_book.settings import setting
+from jaxrl_book.losses import pick
 
 
 def sarsa_target(t: Transition) -> jax.Array:

@@ -1,7 +1,7 @@
 """Action distributions, which are pytrees. `...` is any leading axes, or none.
 
-Each has `sample(key)` and `mode()`, which give actions, and `log_prob(action)` and `entropy()`,
-which give one number per action, however long it is: [...].
+`sample(key)` and `mode()` give actions. `log_prob(action)` and `entropy()`
+give one number per action, however long it is: [...].
 """
 
 import math
@@ -92,6 +92,40 @@ class Gaussian(struct.PyTreeNode):
                 f"std has shape {std.shape}; expected {mean.shape} or {mean.shape[-1:]}"
             )
         return mean, jnp.broadcast_to(std, mean.shape)
+
+
+class SquashedGaussian(struct.PyTreeNode):
+    """tanh of a `Gaussian(mean, std)`, so an action [..., size] lies between -1 and 1.
+
+    Its entropy has no closed form: estimate it as minus the log-probability of a sample.
+    """
+
+    mean: jax.Array
+    std: jax.Array
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        return self.sample_and_log_prob(key)[0]
+
+    def sample_and_log_prob(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Exact even where tanh has rounded the sample to 1. A gradient flows through both."""
+        mean, std = Gaussian(self.mean, self.std)._parameters
+        noise = jax.random.normal(require_key(key), mean.shape)
+        raw = mean + std * noise
+        log_prob = Gaussian(jnp.zeros_like(mean), jnp.ones(())).log_prob(noise)
+        return jnp.tanh(raw), log_prob - jnp.log(std).sum(-1) - _log_slope_of_tanh(raw)
+
+    def mode(self) -> jax.Array:
+        """The action with no noise."""
+        return jnp.tanh(Gaussian(self.mean, self.std).mode())
+
+    def log_prob(self, action: Any) -> jax.Array:
+        raw = jnp.arctanh(jnp.clip(floats("action", action), -1 + 1e-6, 1 - 1e-6))
+        return Gaussian(self.mean, self.std).log_prob(raw) - _log_slope_of_tanh(raw)
+
+
+def _log_slope_of_tanh(x: jax.Array) -> jax.Array:
+    """sum log(1 - tanh(x)^2), in a form that is finite for any x."""
+    return (2 * (math.log(2) - x - jax.nn.softplus(-2 * x))).sum(-1)
 
 
 Distribution = Categorical | MultiCategorical | Gaussian

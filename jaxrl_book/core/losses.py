@@ -77,6 +77,39 @@ def cross_entropy(logits: Any, target: Any) -> jax.Array:
     return -(target * jax.nn.log_softmax(logits)).sum(-1)
 
 
+def quantile_target(
+    reward: Any, discount: Any, quantiles_next: Any, quantiles_chooser: Any = None
+) -> jax.Array:
+    """[..., quantiles]: the best next action's quantiles z, moved to r + discount z.
+
+    `quantiles_next` is [..., actions, quantiles], and the rest are [...]. The best action has the
+    highest mean by `quantiles_chooser`, which may have another number of quantiles.
+    """
+    z = floats("quantiles_next", quantiles_next, "actions", "quantiles")
+    chooser = z if quantiles_chooser is None else floats("quantiles_chooser", quantiles_chooser)
+    expect("quantiles_chooser", chooser, z.shape[:-1] + chooser.shape[-1:])
+    reward = expect("reward", floats("reward", reward), z.shape[:-2])
+    discount = each_or_all("discount", discount, reward.shape)
+    best = pick(z, chooser.mean(-1).argmax(-1))
+    return stop_gradient(reward[..., None] + discount[..., None] * best)
+
+
+def quantile_loss(quantiles: Any, taus: Any, targets: Any, kappa: Any = None) -> jax.Array:
+    """[...]: sum_i mean_j |tau_i - [u_ij < 0]| |u_ij|, where u_ij = targets_j - quantiles_i.
+
+    `quantiles` is [..., N], their levels `taus` are that or [N], and `targets` is [..., M]. With
+    `kappa`, |u| is rounded off within that distance of 0: the Huber loss, divided by `kappa`.
+    """
+    quantiles, taus = floats("quantiles", quantiles, "quantiles"), floats("taus", taus)
+    expect("taus", taus, quantiles.shape if taus.ndim > 1 else quantiles.shape[-1:])
+    targets = floats("targets", targets, "samples")
+    expect("targets", targets, quantiles.shape[:-1] + targets.shape[-1:])
+    error = stop_gradient(targets)[..., :, None] - quantiles[..., None, :]
+    size = jnp.abs(error) if kappa is None else optax.huber_loss(error, delta=kappa) / kappa
+    taus = stop_gradient(taus)[..., None, :]
+    return (jnp.where(error < 0, 1 - taus, taus) * size).mean(-2).sum(-1)
+
+
 def policy_gradient(log_prob: Any, advantage: Any) -> jax.Array:
     """-log pi(a | s) A. Both are [...]."""
     log_prob = floats("log_prob", log_prob)

@@ -8,8 +8,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core.shapes import array, floats
+from jaxrl_book.core.shapes import array, floats, require_key
 from jaxrl_book.errors import InputError
+from jaxrl_book.settings import parsing
 
 
 def total(x: Any, axis_name: str | None) -> Any:
@@ -36,6 +37,27 @@ def segment_sum(x: jax.Array, mask: jax.Array) -> jax.Array:
     """One number: `x` [T, ...] summed over time where `mask` is true, averaged over the rest."""
     x, mask = _checked(floats("x", x, "time"), mask)
     return jnp.where(mask, x, 0.0).sum(0).mean()
+
+
+def batch_sum(x: jax.Array, mask: jax.Array, axis_name: str | None = None) -> jax.Array:
+    """One number: the sum of `x` [...] where `mask` [...] is true.
+
+    With `axis_name` it is this device's share, and the average over devices is the global sum.
+    """
+    x, mask = _checked(x, mask)
+    return jnp.where(mask, x, 0.0).sum() * total(1, axis_name)
+
+
+def row_keys(key: jax.Array, rows: int, axis_name: str | None = None) -> jax.Array:
+    """[rows]: a key for each of this device's rows, from a `key` that all the devices share.
+
+    Map a draw over them, and each row of a batch gets the same noise on any number of devices.
+    """
+    devices, rows = total(1, axis_name), parsing.count("rows", rows)
+    keys = jax.random.split(require_key(key), devices * rows)
+    if axis_name is None:
+        return keys
+    return keys.reshape(devices, rows, *keys.shape[1:])[jax.lax.axis_index(axis_name)]
 
 
 def standardize(x: jax.Array, mask: jax.Array, axis_name: str | None = None) -> jax.Array:

@@ -47,6 +47,51 @@ def gae(segment: Segment, lambda_: jax.Array | float) -> jax.Array:
     return stop_gradient(lambda_returns(segment, lambda_) - _checked(segment).value[:-1])
 
 
+def q_lambda_returns(segment: Segment, lambda_: jax.Array | float) -> jax.Array:
+    """[T, ...]: Peng's Q(lambda), the lambda-return of max_a Q. Exploring does not cut it.
+
+    Here `segment.value` holds action values: [T + 1, ..., actions].
+    """
+    require("segment", segment, Segment, "a Segment(reward, discount, continues, value)")
+    best = floats("value", segment.value, "time", "actions").max(-1)
+    return lambda_returns(segment._replace(value=best), lambda_)
+
+
+def vtrace(segment: Segment, log_ratio: Any, max_rho: Any = 1.0, max_c: Any = 1.0) -> jax.Array:
+    """[T, ...]: v_t = V_t + rho_t delta_t + discount_t c_t (v_{t+1} - V_{t+1}).
+
+    `log_ratio` [T, ...] is log pi(a | s) - log mu(a | s), where mu acted. rho and c are the ratio,
+    cut off at `max_rho` and `max_c`, and delta is the one-step error.
+    """
+    reward, discount, continues, value = segment = _checked(segment)
+    delta = _ratio(segment, log_ratio, max_rho) * (reward + discount * value[1:] - value[:-1])
+    trace = discount * _ratio(segment, log_ratio, max_c)
+
+    def backwards(later: jax.Array, row: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        delta, trace, continues = row
+        correction = delta + jnp.where(continues, trace * later, 0.0)
+        return correction, correction
+
+    corrections = jax.lax.scan(backwards, 0 * delta[-1], (delta, trace, continues), reverse=True)[1]
+    return stop_gradient(value[:-1] + corrections)
+
+
+def vtrace_advantages(
+    segment: Segment, log_ratio: Any, targets: Any, max_rho: Any = 1.0
+) -> jax.Array:
+    """[T, ...]: rho_t (r_t + discount_t v_{t+1} - V_t), where v is `targets`, as from `vtrace`."""
+    reward, discount, continues, value = segment = _checked(segment)
+    targets = expect("targets", floats("targets", targets), reward.shape)
+    after = jnp.where(continues, jnp.concatenate([targets[1:], value[-1:]]), value[1:])
+    rho = _ratio(segment, log_ratio, max_rho)
+    return stop_gradient(rho * (reward + discount * after - value[:-1]))
+
+
+def _ratio(segment: Segment, log_ratio: Any, most: Any) -> jax.Array:
+    log_ratio = expect("log_ratio", floats("log_ratio", log_ratio), segment.reward.shape)
+    return jnp.minimum(jnp.exp(log_ratio), each_or_all("the ratio's limit", most, ()))
+
+
 class NStep(NamedTuple):
     """From each row: the discounted rewards, the discount left, and the row to bootstrap from."""
 

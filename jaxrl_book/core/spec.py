@@ -11,6 +11,9 @@ import numpy as np
 from jaxrl_book.errors import InputError
 from jaxrl_book.settings.parsing import count
 
+_OPEN = 1e30  # some environments write the largest float for "no bound"
+_FOR_ANY_ACTIONS = "ppo, impala, a2c_gae, a2c_nstep, a3c or reinforce"
+
 
 @dataclass(frozen=True)
 class Observation:
@@ -77,10 +80,19 @@ class Continuous:
     def clip(self, action: jax.Array) -> jax.Array:
         return jnp.clip(action, jnp.asarray(self.low), jnp.asarray(self.high))
 
+    def from_unit(self, unit: jax.Array) -> jax.Array:
+        """Stretch [..., size] from between -1 and 1 to between the bounds."""
+        centre, radius = self.centre_and_radius()
+        return centre + radius * unit
+
+    def to_unit(self, action: jax.Array) -> jax.Array:
+        centre, radius = self.centre_and_radius()
+        return (action - centre) / radius
+
     def centre_and_radius(self) -> tuple[np.ndarray, np.ndarray]:
         """Where a new policy should aim. An open side is taken to lie 2 from the other."""
         low, high = np.array(self.low), np.array(self.high)
-        has_low, has_high = np.abs(low) < 1e30, np.abs(high) < 1e30
+        has_low, has_high = np.abs(low) < _OPEN, np.abs(high) < _OPEN
         low = np.where(has_low, low, np.where(has_high, high - 2, -1))
         high = np.where(has_high, high, low + 2)
         radius = np.maximum((high - low) / 2, 1e-6)
@@ -117,7 +129,7 @@ class Spec:
         if not isinstance(self.action, Discrete):
             raise InputError(
                 "value-based agents need discrete actions, and this environment's are continuous "
-                "(Box). Use ppo, a2c_gae, a2c_nstep, a3c or reinforce."
+                f"(Box). Use {'sac, td3, ' * self._is_bounded}{_FOR_ANY_ACTIONS}."
             )
         return self.action
 
@@ -126,9 +138,23 @@ class Spec:
         if not isinstance(self.action, Continuous):
             raise InputError(
                 "this agent needs continuous actions (Box), and this environment's are discrete. "
-                "Use dqn, c51 or ppo."
+                f"Use rainbow, pqn, iqn, qr_dqn, c51, dqn, r2d2, {_FOR_ANY_ACTIONS}."
             )
         return self.action
+
+    def bounded(self) -> Continuous:
+        """The action space, for an agent that needs it to be continuous and finite."""
+        space = self.continuous()
+        if not self._is_bounded:
+            raise InputError(
+                f"this agent needs actions with finite bounds, and this environment's run from "
+                f"{list(space.low)} to {list(space.high)}. Use {_FOR_ANY_ACTIONS}."
+            )
+        return space
+
+    @property
+    def _is_bounded(self) -> bool:
+        return bool(np.abs([self.continuous().low, self.continuous().high]).max() < _OPEN)
 
     def zero_obs(self, *batch: int) -> Any:
         return jax.tree.map(lambda p: jnp.zeros(batch + p.shape, p.dtype), self.observation)

@@ -36,6 +36,7 @@ class Style:
     layer_norm: bool = False
     dtype: str = "float32"
     motion_gain: float | None = None
+    conv_norm: bool = False
 
     def __post_init__(self) -> None:
         for name, known in (("activation", _ACTIVATIONS), ("init", _KERNELS)):
@@ -44,6 +45,12 @@ class Style:
 
     def activate(self, x: jax.Array) -> jax.Array:
         return _ACTIVATIONS[self.activation](x)
+
+    def after_conv(self, x: jax.Array, name: str) -> jax.Array:
+        """The activation, after normalising each position's channels if `conv_norm`."""
+        if self.conv_norm:
+            x = nn.LayerNorm(epsilon=1e-5, dtype=self.dtype, name=name)(x)
+        return self.activate(x)
 
     def bias_init(self, fan_in: int) -> Any:
         if self.init != "torch":

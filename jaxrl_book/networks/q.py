@@ -6,6 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book.core.shapes import expect
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.recurrent import LSTM, Memory
 
@@ -43,6 +44,26 @@ class QNetwork(nn.Module):
 
     def __call__(self, obs: Any) -> jax.Array:
         return self.head(self.torso(obs))
+
+
+class ImplicitQNetwork(nn.Module):
+    """From observations [..., *shape] and levels `taus` [..., N] to quantiles [..., actions, N].
+
+    `taus` may also be [N], for all alike. The torso runs once.
+    Its features are multiplied by an embedding of each level, for the head.
+    """
+
+    torso: nn.Module
+    head: QHead
+    cosines: int = 64
+
+    @nn.compact
+    def __call__(self, obs: Any, taus: jax.Array) -> jax.Array:
+        features, style = self.torso(obs), self.head.style
+        expect("taus", taus, features.shape[:-1] * (taus.ndim > 1) + taus.shape[-1:])
+        waves = jnp.cos(jnp.pi * jnp.arange(1, self.cosines + 1) * taus[..., None])
+        embedding = style.activate(style.linear(waves, features.shape[-1], "embedding"))
+        return self.head(features[..., None, :] * embedding).swapaxes(-1, -2)
 
 
 class RecurrentQNetwork(nn.Module):

@@ -6,21 +6,25 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book.core.shapes import expect
 from jaxrl_book.core.spec import Observation, Spec
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.networks.layers import Conv, Style
+from jaxrl_book.networks.residual import ResidualStages
 
 
 class Architecture(NamedTuple):
     convolutions: tuple[tuple[int, int, int], ...]  # features, kernel size, stride
     hidden_sizes: tuple[int, ...]
     smallest_side: int
+    residual_stages: tuple[int, ...] = ()
 
 
 ARCHITECTURES = {
     "nature": Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), (512,), 36),
     "small": Architecture(((16, 8, 4), (32, 4, 2)), (256,), 20),
     "minatar": Architecture(((16, 3, 1),), (128,), 3),
+    "residual": Architecture((), (256,), 3, (16, 32, 32)),
     "mlp": Architecture((), (64, 64), 0),
 }
 
@@ -49,6 +53,7 @@ class Torso(nn.Module):
     """Convolutions over each image, then dense layers over all the parts together.
 
     It takes observations [..., *shape] as `spec` describes them, and gives [..., features].
+    A `side_input` [..., size], such as an action, joins before the dense layers.
     """
 
     spec: Spec
@@ -57,16 +62,21 @@ class Torso(nn.Module):
     style: Style = Style()
 
     @nn.compact
-    def __call__(self, obs: Any) -> jax.Array:
+    def __call__(self, obs: Any, side_input: jax.Array | None = None) -> jax.Array:
         leading, parts = _one_batch_axis(self.spec, obs)
         architectures = [architecture_for(self.architecture, part) for part in self.spec.parts]
         features, depth = [], 0
         for x, architecture in zip(parts, architectures, strict=True):
             for layer in architecture.convolutions:
                 gain = self.style.motion_gain if depth == 0 else None
-                x = self.style.activate(Conv(*layer, self.style, gain, name=f"conv_{depth}")(x))
-                depth += 1
+                x = Conv(*layer, self.style, gain, name=f"conv_{depth}")(x)
+                x, depth = self.style.after_conv(x, f"conv_norm_{depth}"), depth + 1
+            if stages := architecture.residual_stages:
+                x = ResidualStages(stages, self.style, name=f"residual_{len(features)}")(x)
             features.append(_as_float(x).reshape(len(x), -1))
+        if side_input is not None:
+            expect("side_input", side_input, leading + side_input.shape[-1:])
+            features.append(side_input.reshape(len(features[0]), -1))
         sizes = self.hidden_sizes
         if sizes is None:
             sizes = max(architecture.hidden_sizes for architecture in architectures)

@@ -91,6 +91,36 @@ _QUICK_C51: Table = _C51 | {
     "epsilon_end": 0.01,
 }
 
+_PAPER_CRITICS: Table = _PLAIN | {
+    "steps": 1_000_000,
+    "hidden_sizes": (256, 256),
+    "learning_rate": 3e-4,
+    "batch_size": 256,
+    "replay_capacity": 1_000_000,
+    "train_every": 1,
+    "polyak": 0.005,
+    "n_step": 1,
+}
+_PAPER_ATARI: Table = _PLAIN | {"steps": 50_000_000, "hidden_sizes": None, "clip_rewards": True}
+_PAPER_REPLAY: Table = _PAPER_ATARI | {
+    "num_envs": 16,
+    "batch_size": 32,
+    "train_every": 4,
+    "replay_capacity": 1_000_000,
+    "warmup_steps": 20_000,
+    "target_unit": "steps",
+    "max_grad_norm": 10.0,
+}
+_PAPER_QUANTILES: Table = _PAPER_REPLAY | {
+    "learning_rate": 5e-5,
+    "optimizer_eps": 0.01 / 32,
+    "target_period": 10_000,
+    "n_step": 1,
+    "epsilon_end": 0.01,
+    "exploration_steps": 1_000_000,
+    "kappa": 1.0,
+}
+
 NAMED: dict[str, dict[str, Table]] = {
     "reinforce": {
         "reference": _POLICY | {"steps": 30_000, "baseline": False, "entropy_weight": 0.0}
@@ -126,6 +156,21 @@ NAMED: dict[str, dict[str, Table]] = {
     "ppo": {
         "reference": _ACTOR_CRITIC
         | {"epochs": 4, "minibatches": 1, "gae_lambda": 0.95, "normalize_advantages": True},
+        "paper": _PLAIN
+        | {
+            "steps": 1_000_000,
+            "hidden_sizes": (64, 64),
+            "activation": "tanh",
+            "weight_init": "orthogonal",
+            "learning_rate": 3e-4,
+            "optimizer_eps": 1e-5,
+            "rollout_length": 2_048,
+            "epochs": 10,
+            "minibatches": 32,
+            "gae_lambda": 0.95,
+            "entropy_weight": 0.0,
+            "normalize_obs": True,
+        },
         # One Pendulum episode, with its reset step, from each of four workers per round.
         "reference_parallel": _ACTOR_CRITIC
         | {
@@ -278,5 +323,61 @@ NAMED: dict[str, dict[str, Table]] = {
             "epsilon_ladder": 7.0,
             "exploration_steps": 1,
         },
+    },
+    "sac": {"paper": _PAPER_CRITICS | {"warmup_steps": 10_000, "temperature": 1.0}},
+    "td3": {"paper": _PAPER_CRITICS | {"warmup_steps": 25_000, "action_noise": 0.1}},
+    "rainbow": {
+        "paper": _PAPER_REPLAY
+        | {
+            "hidden_sizes": (),
+            "head_sizes": (512,),
+            "learning_rate": 6.25e-5,
+            "optimizer_eps": 0.005 / 32,
+            "target_period": 8_000,
+            "n_step": 3,
+            "v_min": -10.0,
+            "v_max": 10.0,
+            "weight_noise": 0.5,
+        }
+    },
+    "qr_dqn": {"paper": _PAPER_QUANTILES | {"num_quantiles": 201, "warmup_steps": 50_000}},
+    "iqn": {
+        "paper": _PAPER_QUANTILES
+        | dict.fromkeys(("num_samples", "target_samples", "policy_samples"), 64)
+        | {"hidden_sizes": (), "head_sizes": (512,), "max_grad_norm": None}
+    },
+    "pqn": {
+        "paper": _PAPER_ATARI
+        | {
+            "num_envs": 128,
+            "rollout_length": 32,
+            "minibatches": 32,
+            "epochs": 2,
+            "optimizer": "radam",
+            "learning_rate": 2.5e-4,
+            "max_grad_norm": 10.0,
+            "weight_init": "xavier_kaiming",
+            "layer_norm": True,
+            "q_lambda": 0.65,
+            "epsilon_end": 0.001,
+            "exploration_steps": 5_000_000,
+        }
+    },
+    "impala": {
+        "paper": _PAPER_ATARI
+        | {
+            "num_envs": 32,
+            "rollout_length": 20,
+            "network": "residual",
+            "shared_torso": True,
+            "optimizer": "rmsprop",
+            "optimizer_eps": 0.01,
+            "learning_rate": 6e-4,
+            "final_rate_fraction": 0.0,
+            "max_grad_norm": 40.0,
+            "entropy_weight": 0.01,
+            "value_weight": 0.25,
+            "normalize_rewards": False,
+        }
     },
 }

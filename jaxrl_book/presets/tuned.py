@@ -58,6 +58,19 @@ _DQN: dict[str, Table] = {
     "atari": _ATARI_Q | {"huber_delta": 1.0},
 }
 
+_C51: dict[str, Table] = {
+    "vector": _DQN["vector"],
+    "grid": _GRID_Q | {"v_min": -10.0, "v_max": 40.0},
+    "image": _IMAGE_Q,
+    "atari": _ATARI_Q | _CLIPPED_SUPPORT | _ATARI_C51,
+}
+_QUANTILES: dict[str, Table] = {
+    "vector": _DQN["vector"],
+    "grid": _GRID_Q,
+    "image": _IMAGE_Q,
+    "atari": _ATARI_Q | _ATARI_C51,
+}
+
 _PIXEL_A2C: Table = _PIXEL_ACTOR_CRITIC | {
     "optimizer": "rmsprop",
     "optimizer_eps": 1e-5,
@@ -104,6 +117,41 @@ _PIXEL_R2D2: Table = {
     "train_every": 64,
     "target_period": 250,
     "warmup_steps": 5_000,
+}
+
+_CRITICS: Table = {
+    "steps": 300_000,
+    "num_envs": 4,
+    "hidden_sizes": (128, 128),
+    "layer_norm": True,
+    "normalize_obs": True,
+    "learning_rate": 1e-3,
+    "final_rate_fraction": 0.2,
+    "batch_size": 128,
+    "polyak": 0.01,
+}
+_PIXEL_CRITICS: Table = {
+    "hidden_sizes": (256, 256),
+    "learning_rate": 3e-4,
+    "replay_capacity": 100_000,
+    "batch_size": 64,
+    "train_every": 2,
+    "n_step": 3,
+}
+_PIXEL_PQN: Table = {
+    "steps": 5_000_000,
+    "num_envs": 128,
+    "rollout_length": 32,
+    "minibatches": 32,
+    "epochs": 2,
+    "q_lambda": 0.65,
+    "exploration_steps": 500_000,
+}
+_IMAGE_PQN: Table = _PIXEL_PQN | {"learning_rate": 2.5e-4, "epsilon_end": 0.001}
+_PIXEL_IMPALA: Table = _PIXEL_ACTOR_CRITIC | {
+    "num_envs": 32,
+    "learning_rate": 6e-4,
+    "value_weight": 0.25,
 }
 
 TUNED: dict[str, dict[str, Table]] = {
@@ -172,16 +220,29 @@ TUNED: dict[str, dict[str, Table]] = {
         }
     },
     "async_nstep_q": _ASYNC_VALUE,
-    "c51": {
-        "vector": _DQN["vector"],
-        "grid": _GRID_Q | {"v_min": -10.0, "v_max": 40.0},
-        "image": _IMAGE_Q,
-        "atari": _ATARI_Q | _CLIPPED_SUPPORT | _ATARI_C51,
-    },
+    "c51": _C51,
     "r2d2": {
         "vector": {"steps": 300_000, "num_envs": 16},
         "grid": _PIXEL_R2D2 | {"lstm_size": 128},
         "image": _PIXEL_R2D2,
         "atari": _PIXEL_R2D2 | {"motion_gain": 4.0, "life_loss": False, "replay_capacity": 200_000},
+    },
+    "sac": {"vector": _CRITICS, "grid": _PIXEL_CRITICS, "image": _PIXEL_CRITICS},
+    "td3": {"vector": _CRITICS, "grid": _PIXEL_CRITICS, "image": _PIXEL_CRITICS},
+    "rainbow": _C51,
+    "qr_dqn": _QUANTILES,
+    "iqn": _QUANTILES,
+    "pqn": {
+        "vector": {"steps": 500_000, "num_envs": 32},
+        "grid": _PIXEL_PQN | {"learning_rate": 5e-4},
+        "image": _IMAGE_PQN,
+        "atari": _IMAGE_PQN | _ATARI,
+    },
+    "impala": {
+        "vector": {"steps": 500_000, "num_envs": 32},
+        "continuous": _CONTINUOUS | {"steps": 1_000_000},
+        "grid": _PIXEL_IMPALA,
+        "image": _PIXEL_IMPALA,
+        "atari": _PIXEL_IMPALA | _ATARI_POLICY,
     },
 }

@@ -17,7 +17,7 @@ from jaxrl_book.settings.parsing import to_text
 
 HEAD = ("algo", "env", "preset")
 # A whole config from before `origin.json` may lack these. Every new setting belongs here.
-_MAY_BE_ABSENT = {"max_lag", "entropy_steps", "replay_on"}
+_MAY_BE_ABSENT = {"max_lag", "entropy_steps", "replay_on", "noisy_layers", "lstm_size"}
 
 
 def read_settings(folder: RunFolder) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Loops whose length depends on data.
+"""Loops whose length depends on data, and branches.
 
 A CPU just runs them. An accelerator makes the host wait for it at every test of a loop's condition,
 so there they get a fixed length, and discard what they should not have done. The results are equal.
@@ -27,6 +27,13 @@ def repeat(
         return optax.tree.where(index < count, turn(index, state), state)
 
     return jax.lax.fori_loop(0, most, turn_if_due, start)
+
+
+def either(condition: jax.Array, compute: Callable[[], State], otherwise: State) -> State:
+    """`compute()` if `condition` holds."""
+    if platform.is_cpu():
+        return jax.lax.cond(condition, compute, lambda: otherwise)
+    return optax.tree.where(condition, compute(), otherwise)
 
 
 def first_accepted(

@@ -4,4 +4,14 @@ A part is a module with a group of fields, which an agent lists among its bases,
 take that agent first. The groups have no methods, so no behaviour is inherited from them.
 """
 
-__all__ = ["actor_critic", "exploration", "minibatches", "q_values", "replay", "target_network"]
+__all__ = [
+    "actor_critic",
+    "critics",
+    "delayed_actor",
+    "exploration",
+    "minibatches",
+    "noisy_layers",
+    "q_values",
+    "replay",
+    "target_network",
+]

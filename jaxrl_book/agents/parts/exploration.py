@@ -6,20 +6,32 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.exploration import boltzmann, epsilon_greedy, gaussian, linear
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.settings import Settings, setting
 
-__all__ = ["Fields", "NoiseFields", "choose", "epsilon", "initial_carry", "perturb"]
+__all__ = [
+    "Fields",
+    "NoiseFields",
+    "choose",
+    "epsilon",
+    "initial_carry",
+    "perturb",
+    "random_at_first",
+]
 _EPSILON_GREEDY = {"exploration": ("epsilon_greedy",)}
 _EPSILON = {"at_least": 0, "at_most": 1, "needs": _EPSILON_GREEDY}
 _TEMPERATURE = {"above": 0, "needs": {"exploration": ("boltzmann",)}}
 
 
 class Fields(Settings):
-    exploration: Literal["epsilon_greedy", "boltzmann"] | Callable[..., jax.Array] = setting(
-        "epsilon_greedy", "Exploration rule. In Python, also a function (key, q, steps) -> action."
+    exploration: Literal["epsilon_greedy", "boltzmann", "greedy"] | Callable[..., jax.Array] = (
+        setting(
+            "epsilon_greedy",
+            "Exploration rule. In Python, also a function (key, q, steps) -> action.",
+        )
     )
     exploration_steps: int = setting(
         50_000,
@@ -69,6 +81,8 @@ def choose(agent: Fields, policy: Policy, carry: Carry, q: jax.Array, key: jax.A
     steps = policy.steps.as_float()
     if not isinstance(agent.exploration, str):
         return agent.exploration(key, q, steps)
+    if agent.exploration == "greedy":
+        return q.argmax(-1)
     if agent.exploration == "epsilon_greedy":
         schedule = getattr(type(agent), "epsilon", epsilon)  # an agent may have its own
         return epsilon_greedy(key, q, schedule(agent, steps, carry.get("rank", 0.0)))
@@ -94,3 +108,9 @@ def perturb(agent: NoiseFields, spec: Spec, action: jax.Array, key: jax.Array) -
     """A continuous `action` [B, size] with noise, and within its bounds."""
     space = spec.continuous()
     return space.clip(gaussian(key, action, agent.action_noise * space.centre_and_radius()[1]))
+
+
+def random_at_first(agent: Any, policy: Policy, action: jax.Array, key: jax.Array) -> jax.Array:
+    """A bounded `action` [B, size]; or, until replay's `warmup_steps`, a uniform one instead."""
+    uniform = policy.spec.bounded().from_unit(jax.random.uniform(key, action.shape, minval=-1.0))
+    return jnp.where(policy.steps.reached(Counter.of(agent.warmup_steps)), action, uniform)

@@ -8,12 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book.core import masked
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, Trajectory
 from jaxrl_book.errors import InputError
 from jaxrl_book.settings import Settings, setting
 
-__all__ = ["Fields", "over_steps"]
+__all__ = ["Fields", "over_sequences", "over_steps"]
 
 
 class Fields(Settings):
@@ -42,15 +43,42 @@ def over_steps(
         timestep = jax.tree.map(lambda *pair: jnp.concatenate(pair), *rows[:2])
         return Batch(Trajectory(timestep, *rows[2:4]).as_separate(), rows[4][0])
 
-    return _epochs(agent, state, minibatch, len(steps[-1]), key, axis_name)
-
-
-def _epochs(
-    agent: Any, state: TrainState, minibatch: Any, count: int, key: jax.Array, axis_name: str | None
-) -> tuple[TrainState, Info]:
-    if count % agent.minibatches:
+    if (count := len(steps[-1])) % agent.minibatches:
         raise InputError(f"minibatches ({agent.minibatches}) must divide the {count} samples")
+    orders = jax.random.uniform(key, (agent.epochs, count)).argsort()
+    return _descend(agent, state, minibatch, orders, key, axis_name)
 
+
+def over_sequences(
+    agent: Any, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
+) -> tuple[TrainState, Info]:
+    """`loss` gets some of the streams whole, with their carries, as a recurrent network needs.
+
+    Each run of `minibatches` neighbouring streams gives one to every minibatch, at random, so a
+    minibatch is the same however the streams are spread over devices.
+    """
+    batch, count = jax.tree.map(jnp.asarray, batch), agent.minibatches
+    if (streams := len(batch.weight)) % count:
+        raise InputError(
+            f"minibatches ({count}) must divide the {streams} environment(s) of each device, "
+            f"because a recurrent network learns from whole sequences"
+        )
+
+    def minibatch(chosen: jax.Array) -> Batch:
+        rows = jax.tree.map(lambda x: x[:, chosen], batch.trajectory.replace(carry={}))
+        carry = jax.tree.map(lambda x: x[chosen], batch.trajectory.carry)
+        return Batch(rows.replace(carry=carry), batch.weight[chosen])
+
+    def deal(key: jax.Array) -> jax.Array:
+        return jax.random.uniform(key, (agent.epochs, count)).argsort()
+
+    dealt = jax.vmap(deal, out_axes=-1)(masked.row_keys(key, streams // count, axis_name))
+    return _descend(agent, state, minibatch, dealt + jnp.arange(0, streams, count), key, axis_name)
+
+
+def _descend(
+    agent: Any, state: TrainState, minibatch: Any, orders: Any, key: Any, axis_name: str | None
+) -> tuple[TrainState, Info]:
     def one_step(state: TrainState, row: Any) -> tuple[TrainState, dict[str, jax.Array]]:
         batch, key = minibatch(row[0]), row[1]
         state, info = agent.descend(
@@ -59,7 +87,6 @@ def _epochs(
         return state, info.metrics
 
     total = agent.epochs * agent.minibatches
-    orders = jax.random.uniform(key, (agent.epochs, count)).argsort().reshape(total, -1)
     keys = jax.random.split(jax.random.fold_in(key, 1), total)
-    state, metrics = jax.lax.scan(one_step, state, (orders, keys))
+    state, metrics = jax.lax.scan(one_step, state, (orders.reshape(total, -1), keys))
     return state, Info(jax.tree.map(jnp.mean, metrics))

@@ -10,7 +10,7 @@ from jaxrl_book.core.state import TrainState
 from jaxrl_book.settings import Settings, setting
 from jaxrl_book.xla.lowering import all_at_once
 
-_OURS = {"optimizer": ("adam", "rmsprop", "sgd")}
+_OURS = {"optimizer": ("adam", "radam", "rmsprop", "sgd")}
 
 
 class Fields(Settings):
@@ -22,11 +22,14 @@ class Fields(Settings):
         at_most=1,
         needs=_OURS,
     )
-    optimizer: Literal["adam", "rmsprop", "sgd"] | optax.GradientTransformation = setting(
+    optimizer: Literal["adam", "radam", "rmsprop", "sgd"] | optax.GradientTransformation = setting(
         "adam", "Optimiser, with PyTorch's defaults."
     )
     optimizer_eps: float = setting(
-        1e-8, "Added to the optimiser's divisor.", above=0, needs={"optimizer": ("adam", "rmsprop")}
+        1e-8,
+        "Added to the optimiser's divisor.",
+        above=0,
+        needs={"optimizer": ("adam", "radam", "rmsprop")},
     )
     max_grad_norm: float | None = setting(None, "Clip the gradient to this norm.", above=0)
 
@@ -37,6 +40,8 @@ def transformation(agent: Fields) -> optax.GradientTransformation:
         return agent.optimizer
     if agent.optimizer == "adam":
         return optax.scale_by_adam(eps=agent.optimizer_eps)
+    if agent.optimizer == "radam":
+        return optax.scale_by_radam(eps=agent.optimizer_eps)
     if agent.optimizer == "rmsprop":
         return optax.scale_by_rms(0.99, agent.optimizer_eps, eps_in_sqrt=False)
     return optax.identity()

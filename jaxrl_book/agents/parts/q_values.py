@@ -4,11 +4,9 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.agents.parts import target_network
-from jaxrl_book.core import returns
+from jaxrl_book.agents.parts import replay, target_network
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Trajectory
@@ -97,18 +95,13 @@ def n_step_transition(
 
     The agent needs `NStepFields` and a target network.
     """
-    reward, discount = agent.rewards(trajectory.timestep)[1:], trajectory.discounts(agent.gamma)
-    ahead = returns.n_step(reward, discount, trajectory.continues, agent.n_step)
-    rows, streams = ahead.index[0], jnp.arange(reward.shape[1])
-    obs = jax.tree.map(lambda x: x[0], trajectory.timestep.obs)
-    later = jax.tree.map(lambda x: jnp.asarray(x)[1:], trajectory.timestep.obs)
-    next_obs = jax.tree.map(lambda x: x[rows - 1, streams], later)
+    w = replay.window(agent, trajectory, agent.n_step)
     target_params = target_network.params(agent, params, state)
-    return agent.forward(params, state, obs), Transition(
-        action=state.spec.discrete().to_index(trajectory.action[0]),
-        reward=ahead.reward[0],
-        discount=ahead.discount[0],
-        q_target=agent.forward(target_params, state, obs),
-        q_target_next=agent.forward(target_params, state, next_obs),
-        q_online_next=agent.forward(jax.lax.stop_gradient(params), state, next_obs),
+    return agent.forward(params, state, w.obs), Transition(
+        action=state.spec.discrete().to_index(w.action),
+        reward=w.reward,
+        discount=w.discount,
+        q_target=agent.forward(target_params, state, w.obs),
+        q_target_next=agent.forward(target_params, state, w.next_obs),
+        q_online_next=agent.forward(jax.lax.stop_gradient(params), state, w.next_obs),
     )

@@ -1,9 +1,16 @@
-"""How much to replay, how often, and by what priorities."""
+"""How much to replay, how often, and by what priorities; and how to read a replayed window."""
 
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_book.core import returns
 from jaxrl_book.core.experience import Priorities, Replayed
+from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.settings import Settings, setting
 
-__all__ = ["Fields", "experience"]
+__all__ = ["Fields", "Window", "experience", "window"]
 _PRIORITIZED = {"prioritized": (True,)}
 
 
@@ -41,4 +48,34 @@ def experience(agent: Fields, length: int = 1, stride: int | None = None) -> Rep
         reuse=agent.batch_reuse,
         stride=stride,
         priorities=priorities if agent.prioritized else None,
+    )
+
+
+class Window(NamedTuple):
+    """Up to n steps as one, [B]. `reward` and `discount` cover them all."""
+
+    obs: Any
+    action: jax.Array
+    reward: jax.Array
+    discount: jax.Array
+    next_obs: Any
+    valid: jax.Array
+
+
+def window(agent: Any, trajectory: Trajectory, n_step: int = 1) -> Window:
+    """From each stream's first row to `n_step` steps on, or to an ending before that."""
+    reward, discount = agent.rewards(trajectory.timestep)[1:], trajectory.discounts(agent.gamma)
+    ahead = returns.n_step(reward, discount, trajectory.continues, n_step)
+    rows, streams = ahead.index[0] - 1, jnp.arange(reward.shape[1])
+
+    def at_the_end(x: Any) -> jax.Array:
+        return jnp.asarray(x)[1] if n_step == 1 else jnp.asarray(x)[1:][rows, streams]
+
+    return Window(
+        obs=jax.tree.map(lambda x: x[0], trajectory.timestep.obs),
+        action=trajectory.action[0],
+        reward=ahead.reward[0],
+        discount=ahead.discount[0],
+        next_obs=jax.tree.map(at_the_end, trajectory.timestep.obs),
+        valid=trajectory.valid[0],
     )
