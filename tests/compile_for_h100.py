@@ -22,6 +22,13 @@ CASES = {
     "c51 paper from the host": ("c51", "Pong", "paper", {"replay_on": "host"}),
     "r2d2 paper": ("r2d2", "Pong", "paper", {}),
     "ppo": ("ppo", "Pong", "default", {}),
+    "sac": ("sac", "HalfCheetah-v4", "paper", {}),
+    "td3 on two": ("td3", "HalfCheetah-v4", "paper", {"devices": 2, "num_envs": 2}),
+    **{
+        f"{algo} paper": (algo, "Pong", "paper", {})
+        for algo in ("rainbow", "qr_dqn", "iqn", "pqn", "impala")
+    },
+    "ppo with an LSTM": ("ppo", "CartPole-v1", "default", {"lstm_size": 64}),
     "dqn on gymnax": ("dqn", "CartPole-v1", "default", {}),
     "ppo on MinAtar, 128 seeds": ("ppo", "Breakout-MinAtar", "default", {}),
 }

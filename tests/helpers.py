@@ -19,7 +19,16 @@ SMALL = {
     "ppo": dict(rollout_length=6, minibatches=2, epochs=2),
     "c51": dict(num_atoms=11, v_min=-3.0, v_max=4.0),
     "r2d2": dict(lstm_size=5, burn_in=2, trace_length=4, sequence_period=2, n_step=2),
+    "rainbow": dict(num_atoms=11, v_min=-3.0, v_max=4.0),
+    "qr_dqn": dict(num_quantiles=5),
+    "iqn": dict(num_samples=2, target_samples=4, policy_samples=5, num_cosines=6, head_sizes=(7,)),
+    "pqn": dict(rollout_length=6, minibatches=2, epochs=2),
 }
+CONTINUOUS_ONLY = ("sac", "td3")
+
+
+def spec_for(algo):
+    return jrl.Spec.vector(3, action_size=2) if algo in CONTINUOUS_ONLY else DISCRETE
 
 
 def small(algo, **settings):

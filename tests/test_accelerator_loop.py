@@ -38,6 +38,13 @@ def as_on_a_gpu():
         ("ppo", "Pong", "default"),
         ("dqn", "CartPole-v1", "default"),
         ("a3c", "CartPole-v1", "default"),
+        ("sac", "Pendulum-v1", "default"),
+        ("td3", "HalfCheetah-v4", "default"),
+        ("rainbow", "Pong", "paper"),
+        ("qr_dqn", "CartPole-v1", "default"),
+        ("iqn", "CartPole-v1", "default"),
+        ("pqn", "CartPole-v1", "default"),
+        ("impala", "Pong", "default"),
     ],
 )
 def test_programs_lower_for_cuda_and_tpu_and_never_make_the_host_wait(

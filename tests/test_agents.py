@@ -13,7 +13,16 @@ import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS, C51, DQN, PPO, SARSA
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.spec import Continuous, Observation, Spec
-from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, same, small
+from tests.helpers import (
+    DISCRETE,
+    KEY,
+    assert_close,
+    random_batch,
+    random_state,
+    same,
+    small,
+    spec_for,
+)
 
 every_agent = pytest.mark.parametrize("algo", ALGORITHMS)
 
@@ -40,7 +49,8 @@ def test_contract(algo):
     def two(a, b):
         return jax.tree.map(lambda *xs: np.stack(xs), a, b)
 
-    state, batch = random_state(agent, DISCRETE), random_batch(agent, DISCRETE)
+    spec = spec_for(algo)
+    state, batch = random_state(agent, spec), random_batch(agent, spec)
     # Rows that are not transitions may hold anything.
     t = batch.trajectory
     scrambled = t.timestep.replace(reward=np.where(t.timestep.first, 99, t.timestep.reward))
@@ -52,7 +62,8 @@ def test_contract(algo):
     assert same(new, step(agents, states, two(other, other))[0])
     assert outline(new) == outline(states)
     assert outline(carry) == outline(two(t.carry, t.carry))
-    assert action.shape == (2, 8) and set(action.ravel().tolist()) <= {0, 1, 2}
+    assert action.shape == (2, 8, *spec.action.shape)
+    assert set(action.ravel().tolist()) <= {0, 1, 2} if spec == DISCRETE else abs(action).max() <= 1
     assert new.steps.low.tolist() == [t.valid.sum()] * 2
     assert np.isfinite(info.metrics["loss"]).all()
     moved = optax.tree.sub(new.params, states.params)
@@ -73,7 +84,7 @@ def test_a_replaced_target_is_used_and_passes_no_gradient(algo):
         return jax.lax.stop_gradient(shifted(*inputs))
 
     agents = [small(algo, target_fn=target) for target in (None, shifted, detached)]
-    state, batch = random_state(agents[0], DISCRETE), random_batch(agents[0], DISCRETE)
+    state, batch = random_state(agents[0], spec_for(algo)), random_batch(agents[0], spec_for(algo))
 
     def gradients():
         return [jax.grad(a.loss, has_aux=True)(state.params, state, batch, KEY)[0] for a in agents]

@@ -4,17 +4,19 @@ import contextlib
 import itertools
 import threading
 
+import gymnasium as gym
 import jax
 import numpy as np
 import pytest
 
 import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
-from jaxrl_book.agents.parts import actor_critic
+from jaxrl_book.agents.parts import actor_critic, critics
 from jaxrl_book.core.values import unrescale
 from jaxrl_book.runs.planning.plan import make_plan
 from jaxrl_book.settings import fields_of
 from tests import tiny_envs
+from tests.helpers import CONTINUOUS_ONLY
 
 QUICK = {
     "gamma": 0.5,
@@ -42,8 +44,10 @@ QUICK = {
 def train(algo, env, steps=4_000, **options):
     """The runner alone, with no folder."""
     settings = {k: v for k, v in QUICK.items() if k in fields_of(ALGORITHMS[algo])}
-    if algo == "a3c":
-        del settings["lstm_size"]
+    if algo != "r2d2":
+        settings.pop("lstm_size", None)
+    if algo == "sac":
+        settings |= {"temperature": 1e-3, "learn_temperature": False}
     plan = make_plan(algo, env, layers=[settings, {"steps": steps, "num_envs": 4} | options])
     episodes, done = [], 0
     with contextlib.closing(plan.layout.runner([plan.agent], [0], threading.Event())) as runner:
@@ -63,6 +67,8 @@ def values(agent, state, obs):
     def compute():
         if isinstance(agent, actor_critic.Fields):
             return agent.forward(state.params, state, carry, timestep)[1]
+        if isinstance(agent, critics.Fields):
+            return agent.values(state.params, state, obs, np.zeros_like(obs[..., :1])).mean(-1)
         if "memory" in carry:
             actions = np.zeros(first.shape, int)
             q = agent.unroll(state.params, state, carry["memory"], timestep, actions)[1]
@@ -72,7 +78,7 @@ def values(agent, state, obs):
     return np.ravel(jax.jit(compute)())
 
 
-CRITICS = sorted(set(ALGORITHMS) - {"reinforce"})
+CRITICS = sorted(set(ALGORITHMS) - {"reinforce", *CONTINUOUS_ONLY})
 
 
 @pytest.mark.parametrize(
@@ -96,6 +102,18 @@ def test_a_time_limit_is_not_the_end_of_the_world(algo, backend):
     """No pole falls in three steps, so every state is worth 1 / (1 - gamma), not 1.75 or less."""
     agent, state, _ = train(algo, "CartPole-v1", backend=backend, max_episode_steps=3)
     assert 1.88 < values(agent, state, np.zeros((1, 4)))[0] < 2.3  # the best of noisy Qs runs high
+
+
+@pytest.mark.parametrize("algo", CONTINUOUS_ONLY)
+def test_continuous_critics_bootstrap_through_a_time_limit(algo):
+    """Cut short, the count never gets to its end, and always shows 0."""
+
+    def env():
+        counting = tiny_envs.Counting(continuous=True)
+        return gym.wrappers.TransformObservation(counting, np.zeros_like, None)
+
+    agent, state, _ = train(algo, env, 3_000, max_episode_steps=2)
+    assert values(agent, state, [[0]])[0] == pytest.approx(2, abs=0.08)
 
 
 @pytest.mark.parametrize("algo", ["reinforce", "a2c_nstep", "ppo", "sarsa", "double_dqn_per"])

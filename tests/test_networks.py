@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from jaxrl_book.core.spec import Discrete, Observation, Spec
-from jaxrl_book.networks import recurrent
+from jaxrl_book.networks import Torso, recurrent
 from jaxrl_book.xla import lowering
-from tests.helpers import KEY, assert_close, random_state, small
+from tests.helpers import KEY, assert_close, noisy, random_state, small
 
 
 @pytest.mark.parametrize(
@@ -95,3 +95,26 @@ def test_bfloat16_keeps_float32_weights_and_nearly_the_same_values():
     exact, rough = (jax.jit(a.action_values)(state.policy, obs) for a in (full, half))
     assert rough.dtype == jnp.float32
     assert 0 < np.abs(exact - rough).max() < 0.05
+
+
+def test_the_residual_torso_equals_pytorchs():
+    import torch
+    import torch.nn.functional as F
+
+    spec = Spec(Observation((2, 13, 13), "uint8", "channels_first"), Discrete(2))
+    torso, obs = (
+        Torso(spec, "residual", ()),
+        np.random.default_rng(0).integers(0, 256, (3, 2, 13, 13), np.uint8),
+    )
+    params = noisy(jax.jit(torso.init)(KEY, obs), 0, 0.01)
+    layers = jax.tree.map(torch.tensor, params["params"]["residual_0"])
+
+    def conv(name, x):
+        return F.conv2d(x, layers[name]["kernel"].permute(3, 2, 0, 1), layers[name]["bias"], 1, 1)
+
+    x = torch.tensor(obs) / 255
+    for stage in range(3):
+        x = F.max_pool2d(conv(f"conv_{stage}", x), 3, 2, 1)
+        for block in (f"conv_{stage}_0", f"conv_{stage}_1"):
+            x = x + conv(f"{block}_1", conv(f"{block}_0", x.relu()).relu())
+    assert_close(jax.jit(torso.apply)(params, obs), x.relu().permute(0, 2, 3, 1).flatten(1).numpy())

@@ -28,8 +28,16 @@ def test_a_short_run_learns_from_finite_losses(algo, env, options):
     assert run.summary["devices"] == [jax.devices()[0].device_kind]
 
 
-def test_a_compiled_run_resumes_exactly(tmp_path):
-    agent = small("double_dqn_per", horizon=300, **REPLAY)
-    jrl.fit(agent, "CartPole-v1", steps=150, out=tmp_path, **BRIEF)
-    whole = jrl.fit(agent, "CartPole-v1", steps=300, **BRIEF)
+@pytest.mark.parametrize(
+    ("algo", "env", "settings"),
+    [
+        ("rainbow", "CartPole-v1", REPLAY),
+        ("td3", "Pendulum-v1", REPLAY),
+        ("ppo", "CartPole-v1", {"lstm_size": 3}),
+    ],
+)
+def test_a_compiled_run_resumes_exactly(tmp_path, algo, env, settings):
+    agent = small(algo, horizon=300, **settings)
+    jrl.fit(agent, env, steps=150, out=tmp_path, **BRIEF)
+    whole = jrl.fit(agent, env, steps=300, **BRIEF)
     assert same(jrl.resume(tmp_path, steps=300).state, whole.state)

@@ -12,7 +12,16 @@ import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS, C51, DQN, PPO, R2D2, Agent
 from jaxrl_book.runs.planning.plan import make_plan
 from tests import own_agents
-from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, same, small
+from tests.helpers import (
+    DISCRETE,
+    KEY,
+    assert_close,
+    random_batch,
+    random_state,
+    same,
+    small,
+    spec_for,
+)
 from tests.test_agents import transitions
 
 OWN = "--algo tests.own_agents:Counted --env Bandit-v0 --steps 32 --num-envs 2 --eval-episodes 1"
@@ -76,11 +85,11 @@ def test_overriding_loss_changes_what_is_learnt(algo):
             return optax.tree.vdot(params, params), jrl.Info({})
 
     plain = {"optimizer": "sgd", "learning_rate": 0.1, "max_grad_norm": None}
-    agent = Shrinking(**small(algo, **plain).given())
+    agent, spec = Shrinking(**small(algo, **plain).given()), spec_for(algo)
     state = jax.tree.map(
-        lambda x: np.ones(x.shape, x.dtype), jax.eval_shape(lambda: agent.init(KEY, DISCRETE))
+        lambda x: np.ones(x.shape, x.dtype), jax.eval_shape(lambda: agent.init(KEY, spec))
     )
-    new = jax.jit(agent.update)(state, random_batch(agent, DISCRETE), KEY)[0]
+    new = jax.jit(agent.update)(state, random_batch(agent, spec), KEY)[0]
     shrunk = 0.8 ** int(new.updates - state.updates)
     assert shrunk < 1
     assert_close(new.params, jax.tree.map(lambda x: x * shrunk, state.params))

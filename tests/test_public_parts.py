@@ -21,6 +21,8 @@ ONES = np.ones((2, 3), np.float32)
         (lambda s: returns.n_step_returns(s, 2), [6, 10, 20]),
         (lambda s: returns.lambda_returns(s, 0.5), [5.5, 10, 20]),
         (lambda s: returns.gae(s, 0.5), [5.5, 2, 4]),
+        (lambda s: returns.vtrace(s, 0 * jnp.array(s.reward)), [6, 10, 20]),
+        (lambda s: returns.vtrace_advantages(s, 0 * jnp.array(s.reward), s.reward), [2, 2, 4]),
     ],
 )
 def test_returns_take_any_batch_axes_and_either_kind_of_mask(function, expected):
@@ -49,6 +51,11 @@ def transitions(start, count):
         (lambda: returns.gae(LONE._replace(value=[0, 1, 2]), 0.9), r"value has shape \(3,\)"),
         (lambda: returns.gae(tuple(LONE), 0.9), "must be a Segment"),
         (lambda: returns.n_step_returns(LONE, 0), "n must be at least 1"),
+        (lambda: returns.vtrace(LONE, [0, 0]), "log_ratio has shape"),
+        (lambda: returns.q_lambda_returns(LONE, 0.5), "an axis for time and actions"),
+        (lambda: losses.quantile_loss(ONES, [0.2, 0.8], ONES), "taus has shape"),
+        (lambda: losses.quantile_loss(ONES, ONES, ONES.T), "targets has shape"),
+        (lambda: losses.quantile_target([1, 1], 0.9, ONES), "reward has shape"),
         (lambda: losses.td_loss(ONES[:, 0], ONES[:, :1]), r"target has shape \(2, 1\)"),
         (lambda: losses.q_learning_target(ONES[0], 0.9, ONES), "reward has shape"),
         (lambda: losses.sarsa_target([1, 1], 0.9, ONES, [0, 3]), "holds 3"),

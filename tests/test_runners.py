@@ -19,7 +19,16 @@ from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.rounds import Rounds
 from jaxrl_book.runs.planning.plan import make_plan
 from tests import tiny_envs
-from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, same, small
+from tests.helpers import (
+    DISCRETE,
+    KEY,
+    assert_close,
+    random_batch,
+    random_state,
+    same,
+    small,
+    spec_for,
+)
 
 REPLAY = {"warmup_steps": 0, "replay_capacity": 600, "batch_size": 8}
 
@@ -91,9 +100,9 @@ def split_batch(batch):
     return jrl.Batch(Devices(2).split_trajectory(batch.trajectory), Devices(2).split(batch.weight))
 
 
-def unequal_batch(agent):
+def unequal_batch(agent, spec=DISCRETE):
     for seed in range(99):
-        batch = random_batch(agent, DISCRETE, seed)
+        batch = random_batch(agent, spec, seed)
         valid = batch.trajectory.valid
         if valid[:, :4].sum() != valid[:, 4:].sum() and valid[0, :4].sum() != valid[0, 4:].sum():
             return batch
@@ -109,10 +118,14 @@ def plain_gradient_descent(algo):
     return small(algo, optimizer="sgd", learning_rate=0.1, max_grad_norm=None, normalize_obs=True)
 
 
-@pytest.mark.parametrize("algo", [a for a, cls in ALGORITHMS.items() if not has_workers(cls())])
-def test_two_devices_equal_one_on_the_same_batch(algo):
-    agent = plain_gradient_descent(algo)
-    state, batch = random_state(agent, DISCRETE), unequal_batch(agent)
+SYNCHRONOUS = [(algo, {}) for algo, cls in ALGORITHMS.items() if not has_workers(cls())]
+
+
+@pytest.mark.parametrize(("algo", "settings"), [*SYNCHRONOUS, ("ppo", {"lstm_size": 3})])
+def test_two_devices_equal_one_on_the_same_batch(algo, settings):
+    agent, spec = plain_gradient_descent(algo).replace(**settings), spec_for(algo)
+    state, batch = random_state(agent, spec), unequal_batch(agent, spec)
+    state = state.replace(updates=np.int32(1))  # a delayed actor's turn
     parallel = Devices(2).compile(functools.partial(learn, agent, axis_name="devices"))
     both = jax.device_get(parallel(Devices(2).replicate(state), split_batch(batch)))
     first, second = (jax.tree.map(lambda x, i=i: x[i], both) for i in (0, 1))
@@ -120,10 +133,10 @@ def test_two_devices_equal_one_on_the_same_batch(algo):
     assert_close(first, jax.jit(functools.partial(learn, agent))(state, batch))
 
 
-@pytest.mark.parametrize("algo", ["ppo", "r2d2"])
+@pytest.mark.parametrize("algo", ["ppo", "r2d2", "td3", "impala"])
 def test_update_works_inside_your_own_shard_map(algo):
-    agent = plain_gradient_descent(algo)
-    state, batch = random_state(agent, DISCRETE), unequal_batch(agent)
+    agent, spec = plain_gradient_descent(algo), spec_for(algo)
+    state, batch = random_state(agent, spec), unequal_batch(agent, spec)
 
     @jax.jit
     @functools.partial(

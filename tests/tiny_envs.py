@@ -15,7 +15,9 @@ class Counting(gym.Env):
     observation_space = spaces.Box(0, 3, (1,))
     action_space = spaces.Discrete(2)
 
-    def __init__(self, fault=None, at=0):
+    def __init__(self, fault=None, at=0, continuous=False):
+        if continuous:
+            self.action_space = spaces.Box(0, 10, (1,))
         self.fault, self.at, self.steps = fault, at, 0
 
     def reset(self, *, seed=None, options=None):

@@ -13,6 +13,7 @@ import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.core.spec import Continuous, Discrete, Observation, Spec
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, small
+from tests.parity import draws, torch_continuous, torch_quantiles
 from tests.parity import torch_reference as reference
 
 pytestmark = [pytest.mark.parity, pytest.mark.accelerator]
@@ -47,6 +48,14 @@ CASES = [
     ("c51", reference.c51, DISCRETE, {"n_step": 1, "clip_rewards": True, "gamma": 1.0}),
     ("c51", reference.c51, DISCRETE, {"double_q": True, "dueling": True, "target_period": 2}),
     ("r2d2", reference.r2d2, DISCRETE, {"target_period": 2}),
+    ("ppo", reference.ppo, DISCRETE, PPO | {"lstm_size": 4, "epochs": 1}),
+    ("sac", torch_continuous.sac, BOX, {"temperature": 0.3, "polyak": 0.3, "n_step": 2}),
+    ("td3", torch_continuous.td3, BOX, {"target_noise": 0.6, "polyak": 0.3, "layer_norm": True}),
+    ("rainbow", reference.c51, DISCRETE, {"target_period": 2, "head_sizes": (4,)}),
+    ("qr_dqn", torch_quantiles.qr_dqn, DISCRETE, {"target_period": 2, "kappa": 0.5}),
+    ("iqn", torch_quantiles.iqn, DISCRETE, {"double_q": True, "noisy_layers": True}),
+    ("pqn", reference.pqn, DISCRETE, {"max_grad_norm": 0.5}),
+    ("impala", reference.impala, DISCRETE, PPO | RMSPROP | {"max_rho": 1.3, "max_c": 0.9}),
 ]
 
 
@@ -75,12 +84,15 @@ def streams(batch):
     ]
 
 
-def optimiser_steps(agent):
-    """What the reference is told of each step. Only the shuffle is taken from the library."""
-    if not hasattr(agent, "epochs"):
-        return [{}]
-    orders = jax.random.uniform(KEY, (agent.epochs, agent.rollout_length)).argsort()
-    return [{"times": t} for t in orders.reshape(agent.epochs * agent.minibatches, -1).tolist()]
+class RAdam(torch.optim.RAdam):
+    """PyTorch adds epsilon before correcting the variance's bias, and optax after."""
+
+    count = 0
+
+    def step(self):
+        self.count += 1
+        self.param_groups[0]["eps"] = self.defaults["eps"] * (1 - 0.999**self.count) ** 0.5
+        super().step()
 
 
 def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3, options=None):
@@ -89,7 +101,9 @@ def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3, options=None):
     state = random_state(agent, spec, scale)
     online, target = tensors(state.params, trainable=True), tensors(state.target_params)
     leaves = jax.tree.leaves(online)
-    make = {"adam": torch.optim.Adam, "rmsprop": torch.optim.RMSprop}[agent.optimizer]
+    make = {"adam": torch.optim.Adam, "radam": RAdam, "rmsprop": torch.optim.RMSprop}[
+        agent.optimizer
+    ]
     optimizer = make(leaves, lr=agent.learning_rate, eps=agent.optimizer_eps)
 
     counts_steps = getattr(agent, "target_unit", None) == "steps"
@@ -105,16 +119,16 @@ def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3, options=None):
         batch = random_batch(agent, spec, seed=update)
         ((loss, info), grads), state = ours(state, batch)
         frozen = tensors(arrays(online))
+        actors_turn = update % getattr(agent, "actor_period", 1) == 0
+        if hasattr(agent, "actor_period"):
+            torch_loss = functools.partial(torch_loss, actors_turn=actors_turn)
         expected, priorities = torch_loss(agent, online, target or frozen, streams(batch))
         assert_close(loss, expected.item(), tolerance)
-        assert_close(
-            jax.tree.leaves(grads),
-            arrays([*torch.autograd.grad(expected, leaves, retain_graph=True)]),
-            tolerance,
-        )
+        slopes = torch.autograd.grad(expected, leaves, retain_graph=True, materialize_grads=True)
+        assert_close(jax.tree.leaves(grads), arrays([*slopes]), tolerance)
         if priorities is not None:
             assert_close(info.priorities, np.array(priorities), tolerance)
-        for minibatch in optimiser_steps(agent):
+        for minibatch in draws.minibatches(agent, len(batch.weight)):
             if minibatch:
                 expected, _ = torch_loss(agent, online, frozen, streams(batch), **minibatch)
             optimizer.zero_grad()
@@ -125,7 +139,10 @@ def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3, options=None):
         assert_close(state.params, arrays(online), tolerance)
 
         if target and agent.target_update == "polyak":
-            target = jax.tree.map(lambda t, o: t.lerp(o.detach(), agent.polyak), target, online)
+            share, copied = agent.polyak * actors_turn, {name: online[name] for name in target}
+            target = jax.tree.map(
+                lambda t, o, share=share: t.lerp(o.detach(), share), target, copied
+            )
         elif target and agent.target_unit == "updates" and update % agent.target_period == 0:
             target = tensors(arrays(online))
         elif counts_steps and steps_seen // agent.target_period > syncs:

@@ -12,6 +12,8 @@ from jaxrl_book import distributions, exploration, losses, masked, returns
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, small
 from tests.parity import torch_reference as reference
 from tests.parity.test_losses import streams
+from tests.parity.torch_continuous import squashed
+from tests.parity.torch_quantiles import pinball
 
 pytestmark = pytest.mark.parity
 RNG = np.random.default_rng(0)
@@ -37,6 +39,26 @@ def test_returns_and_advantages(ours, settings):
         values, steps = torch.tensor(value[:, b]), reference.steps(rows)
         expected = [reference.advantage(agent, rows, values, step).item() for step in steps]
         assert_close(np.array(actual)[steps, b], np.array(expected))
+
+
+def test_vtrace_equals_the_papers_sum():
+    batch = random_batch(small("ppo"), DISCRETE, size=32)
+    t, value, log_ratio = batch.trajectory, normal(7, 32), normal(6, 32)
+    segment = returns.Segment(t.timestep.reward[1:], t.discounts(0.9), t.continues, value)
+    actual = np.array(returns.vtrace(segment, log_ratio, 1.5, 0.8))
+    agent = small("impala", gamma=0.9, max_rho=1.5, max_c=0.8)
+    for b, (rows, _, _) in enumerate(streams(batch)):
+        columns, steps = (value[:, b], np.exp(log_ratio[:, b])), reference.steps(rows)
+        expected = [reference.vtrace(agent, rows, *map(torch.tensor, columns), s) for s in steps]
+        assert_close(actual[steps, b], np.array(expected))
+
+
+def test_the_squashed_gaussian():
+    mean, std = normal(9, 4) / 2, np.float32(RNG.uniform(0.1, 0.5, (9, 4)))
+    ours = distributions.SquashedGaussian(mean, std)
+    action, log_prob = ours.sample_and_log_prob(KEY)
+    expected = squashed(*map(torch.tensor, (mean, std))).log_prob(torch.tensor(np.array(action)))
+    assert_close((log_prob, ours.log_prob(action)), (expected.numpy(),) * 2)
 
 
 def test_log_probabilities_and_entropies():
@@ -118,6 +140,16 @@ LOSSES = {
         losses.cross_entropy,
         lambda x, p: F.cross_entropy(x, p, reduction="none"),
         *(normal(9, 5), P[:, 0]),
+    ),
+    "quantile_target": (
+        losses.quantile_target,
+        lambda r, d, z, c: r[:, None] + d[:, None] * z[torch.arange(9), c.mean(2).argmax(1)],
+        *(R, D, normal(9, 3, 5), normal(9, 3, 2)),
+    ),
+    "quantile_loss": (
+        lambda *a: losses.quantile_loss(*a, 0.7),
+        lambda *a: torch.stack([pinball(*row, 0.7) for row in zip(*a, strict=True)]),
+        *(normal(9, 5), P[:, 0], normal(9, 4)),
     ),
     "policy_gradient": (losses.policy_gradient, lambda log_prob, a: -log_prob * a, X, R),
     "clipped_surrogate": (

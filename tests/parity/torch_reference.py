@@ -5,10 +5,14 @@ stream of a batch: a list of namespaces with obs, reward, first, terminated, tru
 """
 
 import math
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
 from torch.distributions import Categorical, Independent, Normal
+from torch.utils._pytree import tree_map
+
+from tests.parity import draws
 
 ACTIVATIONS = {"relu": F.relu, "relu6": F.relu6, "selu": F.selu, "tanh": torch.tanh}
 
@@ -37,16 +41,32 @@ def torso(agent, weights, obs):
     return x
 
 
-def q_head(weights, features, atoms=1):
-    q = linear(weights["q"], features).reshape(-1, atoms)
+def shaken(weights, index, of):
+    """The weights with the noise of pass `index`, if there are noisy layers."""
+    weights = tree_map(lambda x: x, weights)
+    for path, noise in draws.layer_noise(weights, index, of).items():
+        layer, deviation = (reduce(dict.get, path, tree) for tree in (weights, weights["noise"]))
+        inputs, outputs = (noise.sign() * noise.abs().sqrt()).split(list(layer["kernel"].shape))
+        layer["kernel"] = layer["kernel"] + deviation["kernel"] * inputs[:, None] * outputs
+        layer["bias"] = layer["bias"] + deviation["bias"] * outputs
+    return weights
+
+
+def q_head(agent, weights, features, atoms=1):
+    def stream(name):
+        hidden = weights.get(f"{name}_dense_0")
+        x = ACTIVATIONS[agent.activation](linear(hidden, features)) if hidden else features
+        return linear(weights[name], x)
+
+    q = stream("q").reshape(-1, atoms)
     if "value" in weights:
-        q = linear(weights["value"], features) + q - q.mean(0)
+        q = stream("value") + q - q.mean(0)
     return q.squeeze(-1)
 
 
 def q_net(agent, weights, obs):
     features = torso(agent, weights["torso"], obs)
-    return q_head(weights["head"], features, getattr(agent, "num_atoms", 1))
+    return q_head(agent, weights["head"], features, getattr(agent, "num_atoms", 1))
 
 
 def lstm(weights, memory, x, first):
@@ -86,7 +106,14 @@ def mean(items):
     return torch.stack(list(items)).mean()
 
 
+def three_passes(agent, online, target):
+    """The weights that predict, that judge the next action, and that choose it."""
+    target = shaken(target, 1, 3)
+    return shaken(online, 0, 3), target, shaken(online, 2, 3) if agent.double_q else target
+
+
 def dqn(agent, online, target, batch):
+    online, target, chooser = three_passes(agent, online, target)
     losses, priorities = [], []
     for rows, weight, _ in batch:
         if ended(rows[0]):
@@ -94,7 +121,6 @@ def dqn(agent, online, target, batch):
             continue
         total, discount, end = look_ahead(agent, rows, 0, agent.n_step)
         with torch.no_grad():
-            chooser = online if agent.double_q else target
             best = q_net(agent, chooser, rows[end].obs).argmax()
             goal = total + discount * q_net(agent, target, rows[end].obs)[best]
         q = q_net(agent, online, rows[0].obs)[rows[0].action]
@@ -105,6 +131,7 @@ def dqn(agent, online, target, batch):
 
 
 def c51(agent, online, target, batch):
+    online, target, chooser = three_passes(agent, online, target)
     atoms = torch.linspace(agent.v_min, agent.v_max, agent.num_atoms)
     gap = (agent.v_max - agent.v_min) / (agent.num_atoms - 1)
     losses, priorities = [], []
@@ -114,7 +141,6 @@ def c51(agent, online, target, batch):
             continue
         total, discount, end = look_ahead(agent, rows, 0, agent.n_step)
         with torch.no_grad():
-            chooser = online if agent.double_q else target
             best = (q_net(agent, chooser, rows[end].obs).softmax(-1) @ atoms).argmax()
             goal = torch.zeros(agent.num_atoms)
             next_probs = q_net(agent, target, rows[end].obs)[best].softmax(-1)
@@ -177,7 +203,7 @@ def r2d2(agent, online, target, batch):
             fed = torch.cat([F.one_hot(last_action.long(), actions), reward(agent, row)[None]])
             x = torch.cat([torso(agent, weights["torso"], row.obs), fed * (not row.first)])
             memory = lstm(weights["lstm"], memory, x, row.first)
-            values.append(q_head(weights["head"], memory[1]))
+            values.append(q_head(agent, weights["head"], memory[1]))
             last_action = row.action
         return values
 
@@ -274,13 +300,58 @@ def a3c(agent, weights, _old, batch, bounds=None):
     return a2c_steps(agent, weights, batch, bounds).sum() / len(batch), None
 
 
-def ppo(agent, weights, old_weights, batch, bounds=None, times=None):
-    """`times` are the time steps that make up a minibatch."""
+def ppo(agent, weights, old_weights, batch, bounds=None, times=None, members=None):
+    """A minibatch is some `times`, or some `members` of the batch."""
     with torch.no_grad():
         *_, old_value, gain = policy_terms(agent, old_weights, batch, bounds)
     weight, log_prob, old_log_prob, entropy, value, _ = policy_terms(agent, weights, batch, bounds)
     ratio, a = (log_prob - old_log_prob).exp(), standardized(agent, gain)
     surrogate = torch.min(ratio * a, ratio.clamp(1 - agent.clip, 1 + agent.clip) * a)
     critic = agent.value_weight * (gain + old_value - value) ** 2
-    chosen = [times is None or t in times for rows, _, _ in batch for t in steps(rows)]
+    places = [(b, t) for b, (rows, _, _) in enumerate(batch) for t in steps(rows)]
+    chosen = [t in times if times else not members or b in members for b, t in places]
     return (weight * (critic - surrogate - agent.entropy_weight * entropy))[chosen].mean(), None
+
+
+def pqn(agent, weights, old_weights, batch, times=None):
+    def q_lambda(rows, t):
+        earned, discount, end = look_ahead(agent, rows, t, 1)
+        best = q_net(agent, old_weights, rows[end].obs).max()
+        if end in steps(rows):
+            best = torch.lerp(best, q_lambda(rows, end), agent.q_lambda)
+        return earned + discount * best
+
+    return mean(
+        weight * 0.5 * (q_lambda(rows, t) - q_net(agent, weights, rows[t].obs)[rows[t].action]) ** 2
+        for rows, weight, _ in batch
+        for t in steps(rows)
+        if times is None or t in times
+    ), None
+
+
+def vtrace(agent, rows, values, ratios, s):
+    """The paper's sum over the steps from `s`, where the library uses its recursion."""
+    total, trace = values[s], 1.0
+    for t in range(s, len(rows) - 1):
+        if ended(rows[t]):
+            break
+        earned, discount, _ = look_ahead(agent, rows, t, 1)
+        delta = earned + discount * values[t + 1] - values[t]
+        total = total + trace * ratios[t].clamp(max=agent.max_rho) * delta
+        trace = trace * discount * ratios[t].clamp(max=agent.max_c)
+    return total.detach()
+
+
+def impala(agent, weights, _old, batch, bounds=None):
+    total = 0.0
+    for rows, weight, carry in batch:
+        policies, values = actor_critic(agent, weights, rows, carry, bounds)
+        log_probs = [pi.log_prob(row.action) for pi, row in zip(policies, rows, strict=True)]
+        ratios = [(x - row.log_prob).exp() for x, row in zip(log_probs, rows, strict=True)]
+        for t in steps(rows):
+            v, v_next = (vtrace(agent, rows, values, ratios, s) for s in (t, t + 1))
+            earned, discount, _ = look_ahead(agent, rows, t, 1)
+            gain = ratios[t].clamp(max=agent.max_rho) * (earned + discount * v_next - values[t])
+            actor = -log_probs[t] * gain.detach() - agent.entropy_weight * policies[t].entropy()
+            total += weight * (actor + agent.value_weight * (v - values[t]) ** 2)
+    return total, None
