@@ -19,6 +19,7 @@ from jaxrl_book.cli import process
 
 TEXTBOOK = "reinforce sarsa dqn double_dqn double_dqn_per a2c_nstep a2c_gae ppo c51".split()  # noqa: SIM905
 PARALLEL = ["a3c", "async_q", "async_nstep_q", "r2d2"]
+NEWER_VALUES = ["rainbow", "qr_dqn", "iqn", "pqn"]
 THREADS = {"backend": "envpool", "actors": 4}
 EVALUATION_EPISODES = 20
 CURVE_POINTS = 40
@@ -35,7 +36,9 @@ class Case(NamedTuple):
 
     @property
     def options(self) -> str:
-        return " ".join(f"--{name} {value}" for name, value in (self.flags or {}).items())
+        return " ".join(
+            f"--{name.replace('_', '-')} {value}" for name, value in (self.flags or {}).items()
+        )
 
     @property
     def name(self) -> str:
@@ -61,6 +64,22 @@ CASES = [
     Case("memory", "dqn", "MemoryChain-bsuite", None, {"steps": 50_000}),
     Case("memory", "r2d2", "CartPoleNoVelocity-v1", 400),
     Case("memory", "dqn", "CartPoleNoVelocity-v1", None),
+    Case("memory", "ppo", "CartPoleNoVelocity-v1", 475, {"lstm_size": 64}),
+    Case("parallel", "impala", "CartPole-v1", 475, THREADS),
+    *(Case("values", algo, "CartPole-v1", 475) for algo in NEWER_VALUES),
+    *(Case("values", algo, "Acrobot-v1", -85) for algo in NEWER_VALUES),
+    *(Case("values", a, "Breakout-MinAtar", 40, None, range(3), True) for a in ("pqn", "rainbow")),
+    *(Case("control", algo, "Pendulum-v1", -165, {"steps": 20_000}) for algo in ("sac", "td3")),
+    *(
+        Case("control", algo, env, target, {"steps": steps}, range(3))
+        for algo, env, steps, target in (
+            ("sac", "HalfCheetah-v4", 100_000, 5_500),
+            ("td3", "HalfCheetah-v4", 100_000, 5_500),
+            ("sac", "Hopper-v4", 300_000, 2_700),
+            ("ppo", "HalfCheetah-v4", 1_000_000, 2_900),
+            ("ppo", "Hopper-v4", 1_000_000, 2_400),
+        )
+    ),
 ]
 
 

@@ -19,7 +19,7 @@ def requirements(peer: str) -> list[str]:
     return {
         "rejax": ["rejax==0.1.3", "gymnax==0.0.9", jax],
         "sb3": ["stable-baselines3==2.9.2", torch],
-        "sbx": ["sbx-rl==0.28.0", torch, jax],
+        "sbx": ["sbx-rl==0.28.0", torch, jax, ours("envpool")],
         "tianshou": ["tianshou==2.1.0", torch, ours("envpool")],
     }[peer]
 

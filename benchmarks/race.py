@@ -24,6 +24,8 @@ ENVIRONMENT = {
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # contenders share a GPU
     **{name: str(value) for name, (_, value) in allocator_settings().items()},
 }
+# What our command chooses for a light run, and PyTorch's equivalent.
+ONE_THREAD = {"PJRT_NPROC": "1", "JAX_CPU_ENABLE_ASYNC_DISPATCH": "false", "OMP_NUM_THREADS": "1"}
 _SETTLE_SECONDS = 0.2  # lets the last contender's threads stop spinning
 
 
@@ -34,6 +36,10 @@ class Contender(NamedTuple):
     call: str
     peer: str | None = None
     target: float | None = None
+    one_thread: bool = False
+
+    def on_one_thread(self) -> "Contender":
+        return self._replace(name=f"{self.name}, one thread", one_thread=True)
 
 
 class Failed(Exception):
@@ -52,7 +58,7 @@ class Worker:
             subprocess.Popen(
                 [python, "-m", "benchmarks.contenders", *contender.call.split()],
                 cwd=report.ROOT,
-                env=os.environ | ENVIRONMENT,
+                env=os.environ | ENVIRONMENT | (ONE_THREAD if contender.one_thread else {}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,

@@ -39,17 +39,14 @@ RACES = {
     **{
         f"{algo.upper()} on gymnax, {seeds} seed(s)": [
             Contender(OURS, f"ours gymnax {algo} {seeds}"),
-            Contender("Rejax", f"rejax_peer gymnax {algo} {seeds}", "rejax", 1.5),
-            *[Contender("Rejax, one thread", f"rejax_peer one_thread {algo}", "rejax")]
-            * (seeds == 1),
+            Contender("Rejax", f"rejax_peer gymnax {algo} {seeds}", "rejax", target),
         ]
-        for algo in ("ppo", "dqn")
-        for seeds in (1, 32)
+        for algo, with_many in (("ppo", 1.5), ("dqn", 1.5), ("sac", 3), ("pqn", 3))
+        for seeds, target in ((1, 1.5), (32, with_many))
     },
     "PPO on gymnax, with the command's logging": [
         Contender(OURS, "ours as_the_command ppo"),
         Contender("Rejax", "rejax_peer gymnax ppo 1", "rejax", 1.5),
-        Contender("Rejax, one thread", "rejax_peer one_thread ppo", "rejax"),
     ],
     **{
         f"{algo.upper()} on gymnasium": [
@@ -59,6 +56,11 @@ RACES = {
         ]
         for algo in ("ppo", "dqn")
     },
+    "SAC on HalfCheetah": [
+        Contender(OURS, "ours cheetah"),
+        Contender("SBX", "baselines_peer cheetah sbx", "sbx", 1.4),
+        Contender("Its products and Adam", "parts sac_floor", target=1 / 1.5),
+    ],
     "PPO on Breakout-MinAtar": [
         Contender(OURS, "ours minatar ours"),
         Contender("With `nn.Conv`", "ours minatar flax", target=3),
@@ -76,6 +78,20 @@ RACES = {
 def entrants(work: str, quick: bool) -> list[Contender]:
     first, *others = RACES[work]
     return [first, *(other for other in others if other.target or not quick)]
+
+
+def variants(work: str, contender: Contender) -> list[Contender]:
+    """A peer runs with its own thread settings and with ours. On Pong we change none."""
+    is_ours = contender.peer is None or "Pong" in work
+    return [contender] if is_ours else [contender, contender.on_one_thread()]
+
+
+def at_its_best(work: str, contender: Contender, results: dict[str, Any]) -> Contender:
+    def speed(variant: Contender) -> float:
+        result = results[variant.name]
+        return 0.0 if "left_out" in result else statistics.median(speeds(result))
+
+    return max(variants(work, contender), key=speed)
 
 
 def second_run() -> list[dict[str, float]]:
@@ -122,9 +138,15 @@ def publish(results: dict[str, Any], quick: bool) -> None:
     rows, versions, on_page = [], {}, not quick
     for work in (work for work in RACES if work in results):
         first = results[work][RACES[work][0].name]
-        for index, contender in enumerate(entrants(work, quick)):
+        for index, entrant in enumerate(entrants(work, quick)):
+            contender = at_its_best(work, entrant, results[work])
             result = results[work][contender.name]
-            rows.append(["" if index else work, *row(contender, result, first, quick)])
+            rows.append(
+                [
+                    "" if index else f"{work} ({results[work]['cpu']})",
+                    *row(contender, result, first, quick),
+                ]
+            )
             versions[contender.peer or OURS] = result.get("versions", {})
     header = ["Work", "Contender", "Steps/s", "First over this", "Target", "Updates per 1k steps"]
     report.publish("speed", [*header, "Start-up, s", "Cold, s", "Peak MB"], rows, on_page)
@@ -138,8 +160,9 @@ def publish(results: dict[str, Any], quick: bool) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="Takes about five minutes.")
+    parser.add_argument("--quick", action="store_true", help="Takes about ten minutes.")
     parser.add_argument("--only", nargs="+", default=[""], help="Run work whose name has these.")
+    parser.add_argument("--cpu", help="What to call this processor in the table.")
     args = parser.parse_args()
     wanted = [work for work in (*RACES, SECOND_RUN) if any(text in work for text in args.only)]
     if not wanted:
@@ -154,8 +177,9 @@ def main() -> None:
             result = second_run()
         else:
             launches = 1 if args.quick else LAUNCHES.get(work, 1)
-            contenders = entrants(work, args.quick)
+            contenders = [v for each in entrants(work, args.quick) for v in variants(work, each)]
             result = pooled([race(contenders, turns, args.quick) for _ in range(launches)])
+            result |= {"cpu": args.cpu or report.machine()["cpu"]}
         report.update(name, {work: result})
     publish(report.load(name), args.quick)
 

@@ -11,6 +11,8 @@ Turn = Callable[[], tuple[int, int]]
 
 PPO_ENVS, PPO_ROLLOUT, PPO_EPOCHS, PPO_MINIBATCHES = 4, 128, 4, 4
 DQN_BATCH, DQN_EVERY, DQN_REPLAY, DQN_WARMUP, DQN_TARGET_STEPS = 128, 10, 10_000, 200, 500
+SAC_BATCH, SAC_REPLAY, CHEETAH_WIDTH, CHEETAH_STEPS = 256, 10_000, 256, 100
+PQN_ENVS, PQN_ROLLOUT, PQN_EPOCHS, PQN_MINIBATCHES = 32, 64, 4, 16
 GYMNASIUM_STEPS = 2_560
 PONG_ENVS, PONG_ROUNDS, PONG_WARMUP_ROUNDS = 16, 40, 70
 
@@ -24,10 +26,15 @@ class CardPreset(NamedTuple):
     target_period: int
 
 
+_GYMNAX_STEPS = {"ppo": 204_800, "dqn": 102_400, "sac": 500, "pqn": 102_400}
 CARD_PRESETS = {"default": CardPreset(16, 32, 2, 125), "gpu": CardPreset(64, 128, 2, 64)}
 CARD_REPLAY = 100_000  # both contenders share the card
 
 
 def gymnax_steps(algo: str, seeds: int) -> int:
     """Steps of each seed in one turn."""
-    return {"ppo": 204_800, "dqn": 102_400}[algo] // (1 if seeds == 1 else 10)
+    return _GYMNAX_STEPS[algo] // (1 if seeds == 1 else 10)
+
+
+def gymnax_env(algo: str) -> str:
+    return "Pendulum-v1" if algo == "sac" else "CartPole-v1"

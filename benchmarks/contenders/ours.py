@@ -32,6 +32,22 @@ SETTINGS = {
         "target_unit": "steps",
         "exploration_steps": 2_000,
     },
+    "sac": _PLAIN
+    | {
+        "num_envs": 1,
+        "batch_size": work.SAC_BATCH,
+        "replay_capacity": work.SAC_REPLAY,
+        "warmup_steps": 0,
+        "preset": "paper",
+    },
+    "pqn": _PLAIN
+    | {
+        "num_envs": work.PQN_ENVS,
+        "rollout_length": work.PQN_ROLLOUT,
+        "epochs": work.PQN_EPOCHS,
+        "minibatches": work.PQN_MINIBATCHES,
+        "optimizer": "adam",
+    },
 }
 
 
@@ -70,7 +86,7 @@ def pong_on_card(preset: str, steps: int) -> Turn:
 
 def gymnax(algo: str, seeds: int) -> Turn:
     settings = {"num_envs": work.DQN_EVERY} | SETTINGS[algo]
-    return turns(algo, "CartPole-v1", work.gymnax_steps(algo, seeds), seeds, **settings)
+    return turns(algo, work.gymnax_env(algo), work.gymnax_steps(algo, seeds), seeds, **settings)
 
 
 def as_the_command(algo: str) -> Turn:
@@ -109,6 +125,11 @@ def as_the_command(algo: str) -> Turn:
 def gymnasium(algo: str) -> Turn:
     settings = {"num_envs": 1, "backend": "gymnasium"} | SETTINGS[algo]
     return turns(algo, "CartPole-v1", work.GYMNASIUM_STEPS, **settings)
+
+
+def cheetah() -> Turn:
+    settings = SETTINGS["sac"] | {"hidden_sizes": (work.CHEETAH_WIDTH,) * 2}
+    return turns("sac", "HalfCheetah-v4", work.CHEETAH_STEPS, **settings)
 
 
 def minatar(torso: str) -> Turn:

@@ -1,8 +1,9 @@
-"""Parts of jaxrl_book timed alone: one C51 update, the floor under it, and replay."""
+"""Parts of jaxrl_book timed alone: one C51 update, the floors under updates, and replay."""
 
 import functools
 from typing import Any
 
+from benchmarks import contenders as work
 from benchmarks.contenders import Turn
 from jaxrl_book.cli import process
 
@@ -48,17 +49,37 @@ def update() -> Turn:
 
 def floor() -> Turn:
     """The products of two forward passes and one backward pass, operands given; and Adam."""
-    import jax
-    import jax.numpy as jnp
-    import optax
-
     shapes = []
     for depth, (positions, inputs, outputs) in enumerate(LAYERS):
         rows = BATCH * positions
         shapes += [(rows, inputs, outputs)] * 2 + [(outputs, rows, inputs)]
         shapes += [(rows, outputs, inputs)] * (depth > 0)
+    return _products_and_adam(shapes, _c51()[2].params)
+
+
+def sac_floor() -> Turn:
+    """The same for one update on HalfCheetah: 17 numbers seen, and 6 in an action."""
+    import jax
+
+    import jaxrl_book as jrl
+
+    rows, width = work.SAC_BATCH, work.CHEETAH_WIDTH
+    actor, critic = ([(n, width), (width, width), (width, m)] for n, m in ((17, 12), (23, 1)))
+    forward = [(rows, n, m) for n, m in 2 * actor + 6 * critic]
+    to_weights = [(n, rows, m) for n, m in actor + 2 * critic]
+    to_inputs = [(rows, m, n) for n, m in actor[1:] + 2 * (critic[1:] + critic)]
+    agent = jrl.agents.SAC(hidden_sizes=(width, width))
+    params = agent.init_params(jax.random.key(0), jrl.Spec.vector(17, action_size=6))
+    return _products_and_adam(forward + to_weights + to_inputs, params)
+
+
+def _products_and_adam(shapes: list[tuple[int, int, int]], params: Any) -> Turn:
+    import jax
+    import jax.numpy as jnp
+    import optax
+
     operands = [(jnp.ones((m, k)), jnp.ones((k, n))) for m, k, n in shapes]
-    params, adam, product = _c51()[2].params, optax.adam(1e-4), jax.jit(jnp.matmul)
+    adam, product = optax.adam(1e-4), jax.jit(jnp.matmul)
     state, grads = (params, adam.init(params)), optax.tree.ones_like(params)
 
     @functools.partial(jax.jit, donate_argnums=0)

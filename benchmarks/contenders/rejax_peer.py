@@ -1,8 +1,7 @@
 """Rejax. A turn is a whole training run, with its evaluations switched off."""
 
-import os
-
 import jax
+import rejax
 
 from benchmarks import contenders as work
 from benchmarks.contenders import Turn
@@ -27,21 +26,20 @@ SETTINGS = {
         ddqn=False,
         agent_kwargs={"activation": "relu"},
     ),
+    "sac": dict(num_envs=1, batch_size=work.SAC_BATCH, buffer_size=work.SAC_REPLAY, fill_buffer=0),
+    "pqn": dict(
+        num_envs=work.PQN_ENVS,
+        num_steps=work.PQN_ROLLOUT,
+        num_epochs=work.PQN_EPOCHS,
+        num_minibatches=work.PQN_MINIBATCHES,
+    ),
 }
 
 
-def one_thread(algo: str) -> Turn:
-    """With the XLA setting that our command chooses for itself."""
-    os.environ["PJRT_NPROC"] = "1"
-    return gymnax(algo, 1)
-
-
 def gymnax(algo: str, seeds: int) -> Turn:
-    import rejax  # only now, because it may start JAX
-
     steps = work.gymnax_steps(algo, seeds)
     agent = rejax.get_algo(algo).create(
-        env="CartPole-v1",
+        env=work.gymnax_env(algo),
         total_timesteps=steps,
         eval_freq=steps,
         learning_rate=1e-3,
@@ -54,7 +52,7 @@ def gymnax(algo: str, seeds: int) -> Turn:
 
     def turn() -> tuple[int, int]:
         state, _ = jax.block_until_ready(train(keys[0] if seeds == 1 else keys))
-        network = state.actor_ts if algo == "ppo" else state.q_ts
+        network = state.actor_ts if algo in ("ppo", "sac") else state.q_ts
         steps, updates = jax.device_get((state.global_step, network.step))
         return steps.sum(), updates.sum()
 
