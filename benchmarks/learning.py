@@ -84,7 +84,7 @@ CASES = [
 
 
 def measure(case: Case, folder: Path) -> dict[str, Any]:
-    from jaxrl_book.analysis import curves
+    from jaxrl_book.analysis import curves, experiments
     from jaxrl_book.runs.display import Display
     from jaxrl_book.training.grid import Sweep
     from jaxrl_book.training.sweeps import run_sweep
@@ -94,7 +94,7 @@ def measure(case: Case, folder: Path) -> dict[str, Any]:
     for seeds in [[seed] for seed in case.seeds] if case.in_turn else [list(case.seeds)]:
         sweep = Sweep({}, settings | (case.flags or {}), {}, seeds)
         run_sweep(sweep, folder / str(seeds[0]), Display(quiet=True))
-    runs = curves.find_runs([folder])
+    runs = experiments.find_runs([folder])
     (curve,) = curves.learning_curves(runs, False, 20, print)
     kept = np.linspace(0, len(curve.x) - 1, CURVE_POINTS).astype(int)
     columns = {name: np.nan_to_num(getattr(curve, name), nan=curve.y) for name in curve._fields[3:]}

@@ -18,31 +18,44 @@ if TYPE_CHECKING:
         returns,
     )
     from jaxrl_book.analysis.run import Run
-    from jaxrl_book.api import check_agent, env_spec, fit, load, make_agent, resume, train_compiled
+    from jaxrl_book.api import (
+        check_agent,
+        env_spec,
+        fit,
+        fit_many,
+        load,
+        make_agent,
+        resume,
+        train_compiled,
+    )
     from jaxrl_book.core.experience import Episodes, Replayed, Rollouts, StaleRollouts
     from jaxrl_book.core.returns import Segment
     from jaxrl_book.core.spec import Spec
-    from jaxrl_book.core.state import Info, Policy, TrainState
+    from jaxrl_book.core.state import Beliefs, Info, Policy, TrainState
     from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
     from jaxrl_book.core.values import Transition
-    from jaxrl_book.errors import InputError, TrainingError
+    from jaxrl_book.errors import InputError, StopTraining, TrainingError
     from jaxrl_book.runs.storage.state_files import load_state, save_state
     from jaxrl_book.settings import setting
+    from jaxrl_book.training.watching import Progress
     from jaxrl_book.xla.lowering import compiler_options
 
 __version__ = "0.1.0"
 __all__ = [
     "Batch",
+    "Beliefs",
     "Episodes",
     "Info",
     "InputError",
     "Policy",
+    "Progress",
     "Replayed",
     "Rollouts",
     "Run",
     "Segment",
     "Spec",
     "StaleRollouts",
+    "StopTraining",
     "TimeStep",
     "TrainState",
     "TrainingError",
@@ -55,6 +68,7 @@ __all__ = [
     "env_spec",
     "exploration",
     "fit",
+    "fit_many",
     "load",
     "load_state",
     "losses",
@@ -89,6 +103,7 @@ _HOMES = (
     "core.values",
     "xla.lowering",
     "runs.storage.state_files",
+    "training.watching",
     "api",
 )
 

@@ -1,9 +1,11 @@
 """The functions that `import jaxrl_book` offers."""
 
+import dataclasses
 import shutil
 import tempfile
+import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +17,21 @@ from jaxrl_book.analysis.contract import check_contract
 from jaxrl_book.analysis.run import Run
 from jaxrl_book.core.shapes import require_key
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.errors import require
+from jaxrl_book.core.state import TrainState
+from jaxrl_book.errors import InputError, require
 from jaxrl_book.runners import pure
 from jaxrl_book.runners.choose import Layout
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.options import RunOptions
 from jaxrl_book.runs.planning.plan import make_plan, resolve_env
+from jaxrl_book.runs.planning.trained_start import TrainedStart
 from jaxrl_book.runs.storage.files import as_path
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.settings.parsing import count
 from jaxrl_book.training import launch
-from jaxrl_book.training.recorder import Callback
+from jaxrl_book.training.grid import Sweep
+from jaxrl_book.training.sweeps import run_sweep
+from jaxrl_book.training.watching import Callback, Hook, Watchers
 from jaxrl_book.xla.keys import generator
 
 _AN_AGENT = "an instance such as DQN(), or one from make_agent"
@@ -39,6 +45,8 @@ def fit(
     preset: str = "default",
     out: str | Path | None = None,
     callback: Callback | None = None,
+    hook: Hook | None = None,
+    init_from: str | Path | Run | TrainState | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
@@ -46,19 +54,58 @@ def fit(
 
     Fields that `agent` was not given take the preset's values for this kind of environment.
     `env` is a name, a function that makes a gymnasium environment, a gymnax environment, or the
-    pair that `gymnax.make` returns. `callback` gets each row of `metrics.csv` as a dictionary.
+    pair that `gymnax.make` returns. `callback` gets each row of `metrics.csv` as a dictionary,
+    and `hook` a `Progress` at each row and each evaluation. Either may raise `StopTraining`.
     Without `out`, the folder is temporary: it goes when the `Run` does, unless training stopped.
     """
-    display, out = _display(quiet, callback), out and as_path("out", out)
-    plan = make_plan(agent, env, preset, [{"save_replay": bool(out)}, settings], display.warn)
+    display, watchers, out = _display(quiet), _watchers(callback, hook), out and as_path("out", out)
+    start, layers = None, [{"save_replay": bool(out)}, settings]
+    if isinstance(init_from, Run | TrainState):
+        if "init_checkpoint" in settings:
+            raise InputError("init_checkpoint needs init_from to be a folder; or give it to load")
+        start = _trained_start(init_from)
+        state = init_from.state if isinstance(init_from, Run) else init_from
+        init_from = f"a state from Python, at step {int(state.steps)}"
+    plan = make_plan(agent, env, preset, [{"init_from": init_from}, *layers], display.warn)
     if not out:
         plan.check()  # before a temporary folder is made
+    plan = plan.with_trained_start(lambda _: None, start)
     folder = launch.own_folder(path := out or tempfile.mkdtemp(prefix="jaxrl_book-"))
-    launch.start(plan, path, display, callback)
+    launch.start(plan, path, display, watchers)
     run = Run(folder, plan.agent, source=plan.source)
     if not out:
-        weakref.finalize(run, shutil.rmtree, path, ignore_errors=True)
+        _delete_after([run], path)
     return run
+
+
+def fit_many(
+    agent: Agent | str | list[str],
+    env: Any,
+    *,
+    seeds: int | Iterable[int] = 5,
+    grid: Mapping[str, Iterable[Any]] | None = None,
+    preset: str = "default",
+    out: str | Path | None = None,
+    jobs: int = 1,
+    quiet: bool = False,
+    **settings: Any,
+) -> list[Run]:
+    """Train every seed at every point of a grid, as `python -m jaxrl_book.sweep` does.
+
+    `grid` has several values for each setting, and `agent` and `env` may be lists of names. `seeds`
+    is a list, or how many from `seed` up. It returns the runs that finished, point by point. The
+    same call finishes a sweep that was stopped. Without `out`, the folder goes when the runs do.
+    """
+    display, out = _display(quiet), out and as_path("out", out)
+    fixed = {"algo": agent, "env": env, "preset": preset} | settings
+    sweep = Sweep.from_python({} if out else {"save_replay": False}, fixed, grid, seeds)
+    path = Path(out or Path(tempfile.gettempdir(), f"jaxrl_book-{uuid.uuid4().hex}"))
+    swept = run_sweep(sweep, path, display, jobs)
+    swept.require_success(f"repeat the call with out={str(path)!r}")
+    runs = [Run(m.folder, m.plan.agent, source=m.plan.source) for m in swept.finished]
+    if not out:
+        _delete_after(runs, path)
+    return runs
 
 
 def resume(
@@ -67,6 +114,7 @@ def resume(
     agent: Agent | None = None,
     env: Any = None,
     callback: Callback | None = None,
+    hook: Hook | None = None,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
@@ -75,8 +123,8 @@ def resume(
     Pass `agent`, `env` and `env_kwargs` only if they held Python objects, which a run folder never
     stores. They must be what the run began with.
     """
-    path, display = as_path("path", path), _display(quiet, callback)
-    plan = launch.resume(path, settings, display, callback, agent, env)
+    path, display = as_path("path", path), _display(quiet)
+    plan = launch.resume(path, settings, display, _watchers(callback, hook), agent, env)
     return Run(launch.own_folder(path), plan.agent, source=plan.source)
 
 
@@ -86,12 +134,16 @@ def load(
     agent: Agent | None = None,
     env: Any = None,
     env_kwargs: dict[str, Any] | None = None,
+    checkpoint: str | int = "last",
 ) -> Run:
-    """Open a run folder. The keywords are as for `resume`, but `env` may be another one."""
+    """Open a run folder at its `best` or `last` checkpoint, or at a step.
+
+    The other keywords are as for `resume`, but `env` may be another one.
+    """
     is_env = env is None or isinstance(env, str | tuple) or callable(env)
     if not is_env and not hasattr(env, "default_params"):
         require("env", env, str, "a name, a gymnax environment or a function that makes one")
-    return Run(RunFolder(as_path("path", path)), agent, env, env_kwargs)
+    return Run(RunFolder(as_path("path", path)), agent, env, env_kwargs, checkpoint=checkpoint)
 
 
 def make_agent(algo: str, env: Any, *, preset: str = "default", **settings: Any) -> Agent:
@@ -122,6 +174,7 @@ def train_compiled(
     num_envs: int = 8,
     actors: int | None = None,
     points: int = 100,
+    init_from: Run | TrainState | None = None,
 ) -> pure.Trained:
     """Train on a gymnax environment as a pure function, to `jit` or `vmap` as you like.
 
@@ -132,15 +185,42 @@ def train_compiled(
     points, key = count("points", points, at_most=_MOST_POINTS), require_key(key)
     with jax.ensure_compile_time_eval():
         source = resolve_env(env, options, False, lambda _: None)
-    layout = Layout(source, options.num_envs, options.actors)
+    start = None if init_from is None else _trained_start(init_from)
+    layout = Layout(source, options.num_envs, options.actors, start=start)
     if agent.horizon is None:
         agent = agent.replace(horizon=options.steps)
     layout.check(agent)
+    if start:
+        start.check(agent, source.codec.spec, {})
     raw_key, metrics = jax.random.bits(key, (2,), "uint32"), layout.outline(agent).metric_names
     with generator(quick=jax.device_count() == 1):  # the caller may be spreading this over devices
         return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points, metrics)
 
 
-def _display(quiet: bool, callback: Callback | None) -> Display:
+def _trained_start(trained: Run | TrainState) -> TrainedStart:
+    if isinstance(trained, Run):
+        start = TrainedStart.of_state(trained.state)
+        return dataclasses.replace(start, origin=str(trained.path), settings=trained.config)
+    return TrainedStart.of_state(require("init_from", trained, TrainState, "a TrainState or a Run"))
+
+
+def _delete_after(runs: list[Run], path: str | Path) -> None:
+    left = set(range(len(runs)))
+
+    def release(index: int) -> None:
+        left.discard(index)
+        if not left:
+            shutil.rmtree(path, ignore_errors=True)
+
+    for index, run in enumerate(runs):
+        weakref.finalize(run, release, index)
+
+
+def _watchers(callback: Callback | None, hook: Hook | None) -> Watchers:
     require("callback", callback, Callable | None, "a function of one row, or None")
+    require("hook", hook, Callable | None, "a function of one Progress, or None")
+    return Watchers(callback, hook)
+
+
+def _display(quiet: bool) -> Display:
     return Display(bool(require("quiet", quiet, int | np.bool_ | None, "True or False")))

@@ -1,4 +1,4 @@
-"""The two ways a run can go wrong, and the wording they share."""
+"""The ways a run can end early, and the wording they share."""
 
 import difflib
 import functools
@@ -20,6 +20,10 @@ class TrainingError(RuntimeError):
 
 class Diverged(TrainingError):
     """A loss, a weight or the data stopped being finite."""
+
+
+class StopTraining(Exception):
+    """Raise it from a callback or a hook. The run saves, evaluates, and ends as finished."""
 
 
 LOST_PEER = "another process of this run has stopped, or cannot be reached"

@@ -11,7 +11,7 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, DQN, PPO
-from jaxrl_book.analysis import curves, statistics
+from jaxrl_book.analysis import curves, experiments, statistics
 from jaxrl_book.cli import train
 from jaxrl_book.cli.request import read_request
 from jaxrl_book.runners import grouped
@@ -168,7 +168,7 @@ def test_a_sweep_resumes_and_its_members_are_ordinary_runs(command, tmp_path, mo
     assert same(alone.episodes, member.episodes)
     assert_close(alone.state.params, member.state.params, 1e-3)
 
-    drawn = curves.learning_curves(curves.find_runs([tmp_path / "a"]), False, 5, print)
+    drawn = curves.learning_curves(experiments.find_runs([tmp_path / "a"]), False, 5, print)
     assert [(c.label, c.runs) for c in drawn] == [(f"learning_rate={x}", 2) for x in (1e-3, 2e-2)]
     assert (drawn[0].low <= drawn[0].y).all() and (drawn[0].high > drawn[0].low).any()
     for name, start in (("a.png", b"\x89PNG"), ("a.pdf", b"%PDF"), ("a.svg", b"<?xml")):

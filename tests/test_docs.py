@@ -23,6 +23,10 @@ EXAMPLES = {
     "own_batch": lambda names: names["after"] < 0.1 * names["before"],
     "munchausen": lambda names: improved(names["run"].episodes["return"]),
     "own_network": lambda names: improved(names["run"].episodes["return"]),
+    "optuna_search": lambda names: (
+        {trial.state.name for trial in names["study"].trials} == {"COMPLETE", "PRUNED"}
+        and names["study"].best_value > 60
+    ),
     "own_loop": lambda names: improved(names["returns"]),
     "vmapped_sweep": lambda n: (
         n["curves"].shape == (3, 32, 5) and n["final"][2] > n["final"][0] + 9

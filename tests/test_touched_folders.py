@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxrl_book as jrl
-from jaxrl_book.analysis import curves, figures
+from jaxrl_book.analysis import curves, experiments, figures
 from jaxrl_book.runs.planning.plan import make_plan
 from jaxrl_book.runs.saved import saved_settings
 from jaxrl_book.runs.storage.folder import RunFolder
@@ -211,7 +211,7 @@ def test_runs_that_differ_in_a_python_object_get_curves_of_their_own(
         (tmp_path / str(seed)).mkdir()
         folder = set_up(tmp_path / str(seed), seed=seed, **{name: thing})
         folder.episodes.path.write_text(f"env_steps,return,length\n1,{seed},1\n2,{seed},1\n")
-    drawn = curves.learning_curves(curves.find_runs([tmp_path]), False, 1, print)
+    drawn = curves.learning_curves(experiments.find_runs([tmp_path]), False, 1, print)
     prefix = "" if name == "agent" else f"{name}="
     assert [(c.label, c.y[0]) for c in drawn] == [
         (prefix + labels[0], 0.5),

@@ -94,6 +94,7 @@ def as_the_command(algo: str) -> Turn:
     from jaxrl_book.runs.display import Display
     from jaxrl_book.runs.planning.plan import make_plan
     from jaxrl_book.training import launch
+    from jaxrl_book.training.watching import Watchers
 
     period = make_plan(algo, "CartPole-v1").options.log_every
     settings = SETTINGS[algo] | {"steps": 10**9, "log_every": period}
@@ -110,7 +111,9 @@ def as_the_command(algo: str) -> Turn:
     def train() -> None:
         go.acquire()
         try:
-            launch.start(plan, folder.name, Display(), pause_after_a_turn, process.choose_threads)
+            launch.start(
+                plan, folder.name, Display(), Watchers(pause_after_a_turn), process.choose_threads
+            )
         finally:
             done.put(None)
 

@@ -42,6 +42,7 @@ class A2C(actor_critic.CriticFields, Agent):
     init_params = actor_critic.init_params
     forward = actor_critic.forward  # type: ignore[assignment]
     read = actor_critic.read
+    beliefs = actor_critic.beliefs
     entropy_bonus = actor_critic.entropy_bonus
     model = actor_critic.network
     initial_carry = actor_critic.initial_carry

@@ -50,6 +50,7 @@ class A3C(actor_critic.CriticFields, Agent):
     init_params = actor_critic.init_params
     forward = actor_critic.forward  # type: ignore[assignment]
     read = actor_critic.read
+    beliefs = actor_critic.beliefs
     entropy_bonus = actor_critic.entropy_bonus
     advantages = actor_critic.advantages
 

@@ -18,7 +18,7 @@ from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.experience import Experience
 from jaxrl_book.core.shapes import require_key
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Carry, Info, Policy, TrainState
+from jaxrl_book.core.state import Beliefs, Carry, Info, Policy, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.networks.layers import Style
@@ -199,6 +199,12 @@ class Agent(optimizer.Fields, abc.ABC):
         if isinstance(self, target_network.Fields):
             return target_network.after_update(self, state)
         return state
+
+    def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+        """For people to look at. It takes `action_values(policy, obs)`, if the agent has that."""
+        if not hasattr(self, "action_values"):
+            return Beliefs()
+        return Beliefs.of_q(self.action_values(state.policy, timestep.obs))
 
     def progress(self, state: TrainState) -> jax.Array:
         """The share of the horizon that has passed."""

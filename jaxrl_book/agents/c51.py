@@ -17,6 +17,7 @@ from jax.scipy.special import xlogy
 
 from jaxrl_book import (
     Batch,
+    Beliefs,
     Info,
     InputError,
     Policy,
@@ -77,6 +78,10 @@ class C51(
 
     def action_values(self, policy: Policy, obs: Any) -> jax.Array:
         return nn.softmax(self.forward(policy.params, policy, obs)) @ self.atoms
+
+    def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+        masses = nn.softmax(self.forward(state.params, state, timestep.obs))
+        return Beliefs.of_distribution(self.atoms, masses)
 
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False

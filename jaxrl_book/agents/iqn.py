@@ -18,6 +18,7 @@ from jax.lax import stop_gradient
 
 from jaxrl_book import (
     Batch,
+    Beliefs,
     Info,
     Policy,
     Replayed,
@@ -87,7 +88,7 @@ class IQN(
 
     def forward(
         self, params: Any, policy: Policy | TrainState, obs: Any, taus: jax.Array | None = None
-    ) -> jax.Array:
+    ) -> Any:
         """[..., actions, N] at `taus` [..., N], or else at `policy_samples` even levels."""
         if taus is None:
             taus = (jnp.arange(self.policy_samples) + 0.5) / self.policy_samples
@@ -95,6 +96,9 @@ class IQN(
 
     def action_values(self, policy: Policy, obs: Any) -> jax.Array:
         return self.forward(policy.params, policy, obs).mean(-1)
+
+    def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+        return Beliefs.of_distribution(self.forward(state.params, state, timestep.obs))
 
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 
 from jaxrl_book import (
     Batch,
+    Beliefs,
     Info,
     Policy,
     Replayed,
@@ -75,6 +76,9 @@ class QRDQN(
 
     def action_values(self, policy: Policy, obs: Any) -> jax.Array:
         return self.forward(policy.params, policy, obs).mean(-1)
+
+    def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+        return Beliefs.of_distribution(self.forward(state.params, state, timestep.obs))
 
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False

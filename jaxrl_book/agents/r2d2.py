@@ -20,6 +20,7 @@ from jax.lax import stop_gradient
 
 from jaxrl_book import (
     Batch,
+    Beliefs,
     Info,
     InputError,
     Policy,
@@ -114,6 +115,11 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
         obs, model = self.inputs(policy, timestep.obs), self.model(policy.spec)
         side_input = self._side_input(policy.spec, timestep, last_action)
         return model.apply({"params": params}, memory, obs, side_input, timestep.first)
+
+    def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+        step, last_action = jax.tree.map(lambda x: x[None], (timestep, carry["action"]))
+        q = self.unroll(state.params, state, carry["memory"], step, last_action)[1][0]
+        return Beliefs.of_q(q if self.rescale_eps is None else unrescale(q, self.rescale_eps))
 
     def act(
         self,

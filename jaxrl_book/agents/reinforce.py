@@ -49,6 +49,7 @@ class REINFORCE(actor_critic.Fields, Agent):
     init_params = actor_critic.init_params
     forward = actor_critic.forward  # type: ignore[assignment]
     read = actor_critic.read
+    beliefs = actor_critic.beliefs
     entropy_bonus = actor_critic.entropy_bonus
     model = actor_critic.network
     initial_carry = actor_critic.initial_carry

@@ -67,6 +67,7 @@ class SAC(replay.Fields, critics.Fields, target_network.Fields, Agent):
 
     check = critics.check
     values = critics.values
+    beliefs = critics.beliefs
 
     @property
     def experience(self) -> Replayed:

@@ -69,7 +69,8 @@ class TD3(
     check = critics.check
     init_params = critics.init_params
     values = critics.values
-    apply = delayed_actor.apply  # type: ignore[assignment]
+    beliefs = critics.beliefs
+    apply = delayed_actor.apply
 
     @property
     def experience(self) -> Replayed:

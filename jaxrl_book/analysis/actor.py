@@ -3,38 +3,124 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.core.state import Policy
+from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
 from jaxrl_book.core.stream import TimeStep
+from jaxrl_book.envs.gymnax_env import select_streams
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
-from jaxrl_book.runners.evaluation import act_greedily
+from jaxrl_book.runners.evaluation import GREEDY, Manner, choose
+
+
+@jax.jit
+def beliefs_of(agent: Agent, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+    return agent.beliefs(state, carry, timestep)
+
+
+def remembers(agent: Agent, policy: Policy) -> bool:
+    """Whether a greedy action depends on more than the latest observation."""
+    timestep = TimeStep.start(policy.spec.zero_obs(1))
+
+    def act(past: Any, obs: Any, policy: Policy) -> jax.Array:
+        now = timestep.replace(obs=obs, reward=past[1], first=past[2])
+        return agent.act(policy, past[0], now, jax.random.PRNGKey(0), greedy=True)[0]
+
+    past = agent.initial_carry(policy.spec, 1), timestep.reward, timestep.first
+    used = jax.export.export(jax.jit(act))(past, timestep.obs, policy).module_kept_var_idx
+    return any(index < len(jax.tree.leaves(past)) for index in used)
 
 
 class Actor:
-    """Greedy. Call `reset()` when an episode starts, then `actor(obs)` for each action."""
+    """Call `reset()` when an episode starts, then `actor(obs)` for each action.
 
-    def __init__(self, agent: Agent, policy: Policy, codec: Codec) -> None:
-        self._agent, self._policy, self._codec = agent, jax.device_put(policy), codec
+    `obs` is one observation, or a batch of several. With `batched`, it is always a batch.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        state: TrainState,
+        codec: Codec,
+        manner: Manner = GREEDY,
+        seed: int = 0,
+        batched: bool = False,
+    ) -> None:
+        self._agent, self._state, self._codec = agent, jax.device_put(state), codec
+        self._manner, self._batched = manner, batched
+        self._key = jnp.array([0, seed], jnp.uint32)
+        self._latest: tuple[Carry, TimeStep, bool] | None = None
+        self._remembers: bool | None = None
         self.reset()
 
-    def reset(self) -> None:
-        self._carry, self._first = self._agent.initial_carry(self._policy.spec, 1), True
+    def reset(self, which: Any = None) -> None:
+        """`which` has a boolean for each row of the batch, if only some start an episode."""
+        if which is None:
+            self._first: np.ndarray | None = None
+        elif self._first is not None:
+            if np.shape(which) != self._first.shape or np.asarray(which).dtype != bool:
+                raise InputError(f"which must be {len(self._first)} booleans, not {which!r:.60}")
+            self._first = self._first | np.asarray(which)
 
-    def __call__(self, obs: Any, reward: float = 0.0) -> Any:
+    def __call__(self, obs: Any, reward: Any = 0.0) -> Any:
         """`reward` is the one that came with `obs`. Only R2D2 with `feed_back` reads it."""
-        if np.size(reward) != 1 or np.asarray(reward).dtype.kind not in "biuf":
-            raise InputError(f"reward must be one number, not {reward!r:.60}")
-        try:
-            timestep = TimeStep.start(self._codec.encode_each([obs]))
-        except (TypeError, ValueError, LookupError) as error:
-            raise InputError(f"obs must be one observation of the environment: {error}") from error
-        timestep = timestep.replace(
-            reward=np.array(reward, np.float32).reshape(1), first=np.array([self._first])
+        timestep, is_batch = self._encoded(obs)
+        rows, reward = len(timestep.first), np.asarray(reward)
+        if reward.size not in (1, rows) or reward.dtype.kind not in "biuf":
+            each = f", or one for each of {rows} rows" * is_batch
+            raise InputError(f"reward must be one number{each}, not {reward.tolist()!r:.60}")
+        carry, first = self._carry_for(rows)
+        timestep = timestep.replace(reward=np.full(rows, reward.ravel(), np.float32), first=first)
+        action, self._carry, self._key = choose(
+            self._agent, self._state.policy, carry, timestep, self._key, self._manner
         )
-        action, self._carry = act_greedily(self._agent, self._policy, self._carry, timestep)
-        self._first = False
-        action = self._codec.decode(np.asarray(action))[0]
-        return int(action) if self._codec.action["type"] == "Discrete" else action
+        self._first, self._latest = np.zeros(rows, bool), (carry, timestep, is_batch)
+        action = self._codec.decode(np.asarray(action))
+        if is_batch:
+            return action
+        return int(action[0]) if self._codec.action["type"] == "Discrete" else action[0]
+
+    def beliefs(self) -> Beliefs:
+        """What the agent made of the latest observation, with the memory that it had then."""
+        if self._latest is None:
+            raise InputError("the actor has seen nothing yet; call it with an observation first")
+        carry, timestep, is_batch = self._latest
+        found = jax.device_get(beliefs_of(self._agent, self._state, carry, timestep))
+        if not jax.tree.leaves(found):
+            name = type(self._agent).__name__
+            raise InputError(f"{name} shows no estimates; it needs `action_values` or `beliefs`")
+        return found if is_batch else jax.tree.map(lambda x: x[0], found)
+
+    def _encoded(self, obs: Any) -> tuple[TimeStep, bool]:
+        try:
+            leaves = [np.asarray(leaf) for leaf in self._codec.split(obs)]
+            rows = self._codec.rows_in(leaves)
+            # One vector with a spare axis in front is still one observation.
+            is_lone = rows == 1 and not any(part.is_image for part in self._state.spec.parts)
+            if self._batched and rows is None:
+                raise ValueError("it has no leading axis of one length")
+            if is_batch := self._batched or (rows is not None and not is_lone):
+                return TimeStep.start(self._codec.encode_leaves(leaves)), is_batch
+            return TimeStep.start(self._codec.encode_each([obs])), is_batch
+        except (TypeError, ValueError, LookupError) as error:
+            what = "a batch" if self._batched else "one observation of the environment, or a batch"
+            raise InputError(f"obs must be {what}: {error}") from error
+
+    def _carry_for(self, rows: int) -> tuple[Carry, np.ndarray]:
+        first, spec = self._first, self._state.spec
+        if first is not None and len(first) != rows:
+            if self._remembers is None:
+                self._remembers = remembers(self._agent, self._state.policy)
+            if self._remembers:
+                raise InputError(
+                    f"the actor remembers {len(first)} episode(s); reset it before giving it {rows}"
+                )
+        if first is None or len(first) != rows:
+            return self._agent.initial_carry(spec, rows), np.ones(rows, bool)
+        if first.any():
+            return select_streams(
+                jnp.asarray(first), self._agent.initial_carry(spec, rows), self._carry
+            ), first
+        return self._carry, first

@@ -1,25 +1,22 @@
 """Learning curves from run folders, grouped by the settings that differ between them."""
 
 import pprint
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxrl_book.analysis import statistics
-from jaxrl_book.errors import InputError
-from jaxrl_book.fingerprints import Fingerprint
-from jaxrl_book.runs.planning.options import RESUMABLE
+from jaxrl_book.analysis.experiments import Experiment, experiment_of, name_among
+from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.runs.planning.plan import Notify
-from jaxrl_book.runs.saved import read_settings
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder
-from jaxrl_book.settings.parsing import to_text
 
 _POINTS = 200
-# Runs that differ only in these are repeats of one experiment.
-_IGNORED = {"seed", *RESUMABLE} - {"devices"}
+_LACKING = {"return": "finished episode", "evaluation": "evaluation from eval_every"}
+Series = tuple[np.ndarray, np.ndarray]
 
 
 class Curve(NamedTuple):
@@ -34,33 +31,32 @@ class Curve(NamedTuple):
     high: np.ndarray
 
 
-def find_runs(paths: Sequence[str | Path]) -> list[RunFolder]:
-    """The run folders at or below the paths. A cluster's other processes are not repeats."""
-    found: dict[Path, RunFolder] = {}
-    for path in map(Path, paths):
-        below = (RunFolder(file.parent.resolve()) for file in sorted(path.rglob("config.toml")))
-        runs = [RunFolder(path.resolve())] if RunFolder(path).holds_run else list(below)
-        runs = [run for run in runs if run.holds_run and not RunFolder(run.path.parent).holds_run]
-        if not runs:
-            raise InputError(f"{path} {'holds no run' if path.exists() else 'does not exist'}")
-        found |= {run.path: run for run in runs}
-    return list(found.values())
-
-
 def learning_curves(
-    folders: Sequence[RunFolder], by_time: bool, window: int, notify: Notify
+    folders: Sequence[RunFolder],
+    by_time: bool,
+    window: int,
+    notify: Notify,
+    what: str = "return",
+    labels: Mapping[Path, str] | None = None,
 ) -> list[Curve]:
-    """Each run's mean over its last `window` episodes, compared over the span that all cover."""
-    groups: dict[str, tuple[dict[str, Any], list[Any]]] = {}
+    """Each run's mean over its last `window` values, compared over the span that all cover.
+
+    `what` is `return`, `evaluation`, or a column of `metrics.csv`.
+    """
+    if what not in _LACKING:
+        columns = {name for folder in folders for name in folder.metrics.read()}
+        if what not in columns:
+            raise unknown("metric", what, [*_LACKING, *sorted(columns)])
+    groups: dict[str, tuple[Experiment, list[Series]]] = {}
+    lacking = _LACKING.get(what, f"value of {what}")
     for folder in folders:
-        folder.require_run()
-        settings = _experiment(folder, notify)
-        if (series := _series(folder, by_time, window)) is None:
-            notify(f"{folder.path} has no finished episode yet, so it is left out.")
+        settings = experiment_of(folder, (labels or {}).get(folder.path), notify)
+        if (series := _series(folder, what, by_time, window)) is None:
+            notify(f"{folder.path} has no {lacking} yet, so it is left out.")
         else:
             groups.setdefault(pprint.pformat(settings), (settings, []))[1].append(series)
     if not groups:
-        raise InputError("there is no finished episode to plot")
+        raise InputError(f"there is no {lacking} to plot")
 
     curves = []
     for settings, runs in groups.values():
@@ -68,30 +64,32 @@ def learning_curves(
         grid = np.linspace(min(max(x[0] for x, _ in runs), end), end, _POINTS)
         scores = np.array([np.interp(grid, x, y) for x, y in runs])
         rivals = [other for other, _ in groups.values() if _panel(other) == _panel(settings)]
-        label, band = _label(settings, rivals), statistics.with_interval(scores)
+        label, band = name_among(settings, rivals), statistics.with_interval(scores)
         curves.append(Curve(_panel(settings), label, len(runs), grid, *band))
     return curves
 
 
-def _experiment(folder: RunFolder, notify: Notify) -> dict[str, Any]:
-    """The settings that matter, with a fingerprint for each Python object."""
-    settings = {k: v for k, v in read_settings(folder).items() if k not in _IGNORED}
-    settings |= folder.read_origin().objects
-    if unknown := [name for name, value in settings.items() if config.is_custom(value)]:
-        notify(f"{folder.path} does not say which {unknown[0]} it had; check that it belongs here.")
-    return settings
-
-
-def _panel(settings: dict[str, Any]) -> str:
+def _panel(settings: Experiment) -> str:
     is_named = isinstance(env := settings["env"], str) and not config.is_custom(env)
     return env if is_named else "Your environment"
 
 
-def _series(folder: RunFolder, by_time: bool, window: int) -> tuple[np.ndarray, np.ndarray] | None:
-    episodes = folder.episodes.read()
-    if not len(steps := episodes.get("env_steps", np.zeros(0))):
+def _values(folder: RunFolder, what: str) -> Series:
+    log = {"return": folder.episodes, "evaluation": folder.evaluations}.get(what, folder.metrics)
+    columns, empty = log.read(), np.zeros(0)
+    values = columns.get("return" if what in _LACKING else what, empty)
+    steps, known = columns.get("env_steps", empty)[: len(values)], np.isfinite(values)
+    if what != "evaluation":
+        return steps[known], values[known]
+    steps, index = np.unique(steps, return_inverse=True)
+    return steps, np.bincount(index, values) / np.bincount(index)
+
+
+def _series(folder: RunFolder, what: str, by_time: bool, window: int) -> Series | None:
+    steps, values = _values(folder, what)
+    if not len(steps):
         return None
-    totals = np.concatenate([[0.0], np.cumsum(episodes["return"])])
+    totals = np.concatenate([[0.0], np.cumsum(values)])
     stop = np.arange(1, len(totals))
     start = np.maximum(stop - window, 0)
     smooth = (totals[stop] - totals[start]) / (stop - start)
@@ -103,33 +101,3 @@ def _series(folder: RunFolder, by_time: bool, window: int) -> tuple[np.ndarray, 
         seconds = [summary.get("compile_seconds", 0.0), *metrics.get("wall_seconds", [])]
         steps = np.interp(steps, known_steps, np.minimum.accumulate(seconds[::-1])[::-1])
     return steps, np.append(smooth, smooth[-1])
-
-
-def _label(settings: dict[str, Any], rivals: list[dict[str, Any]]) -> str:
-    """Name only what tells this curve from the others: an algorithm implies its defaults."""
-    words = []
-    for name in ("algo", "preset"):
-        if any(other[name] != settings[name] for other in rivals):
-            words.append(_spelt(settings[name], [other[name] for other in rivals]))
-        rivals = [other for other in rivals if other[name] == settings[name]]
-    for name, value in settings.items():
-        # Where a switch differs, it is named, and what it turns on is not.
-        absent = None if isinstance(value, Fingerprint) else value
-        others = [other.get(name, absent) for other in rivals]
-        if any(other != value for other in others):
-            words.append(f"{name}={_spelt(value, others)}")
-    return ", ".join(words) or _spelt(settings["algo"], [])
-
-
-def _spelt(value: Any, others: list[Any]) -> str:
-    """A Python object goes by its name, and by as much more as it takes to tell it apart."""
-    if not isinstance(value, Fingerprint):
-        return to_text(value)
-    alike = [
-        o for o in others if isinstance(o, Fingerprint) and o != value and o.name == value.name
-    ]
-    if not alike:
-        return value.name
-    if all(other.arguments != value.arguments for other in alike):
-        return f"{value.name}({value.arguments})"
-    return f"{value.name} #{value.digest}"

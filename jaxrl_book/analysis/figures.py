@@ -11,11 +11,12 @@ from matplotlib.ticker import EngFormatter
 from jaxrl_book.analysis.curves import Curve
 from jaxrl_book.analysis.statistics import CONFIDENCE
 from jaxrl_book.errors import InputError
+from jaxrl_book.runs.storage.files import require_place_for
 
 FORMATS = (".png", ".svg", ".pdf")
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_STYLE = {
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+STYLE = {
     "font.size": 9,
     "text.parse_math": False,  # a label is the user's text
     "text.usetex": False,
@@ -29,8 +30,7 @@ _STYLE = {
 def check_path(path: Path) -> None:
     if path.suffix.lower() not in FORMATS:
         raise InputError(f"a figure must end in {', '.join(FORMATS)}, not {path.name!r}")
-    if not path.parent.is_dir():
-        raise InputError(f"the folder {path.parent} does not exist")
+    require_place_for(path)
 
 
 def draw(curves: Sequence[Curve], x_label: str, y_label: str, path: Path) -> None:
@@ -38,13 +38,13 @@ def draw(curves: Sequence[Curve], x_label: str, y_label: str, path: Path) -> Non
     columns = min(len(envs), 3)
     rows = -(-len(envs) // columns)
     legend_lines = max(sum(curve.env == env for curve in curves) for env in envs)
-    with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
         size = 4.6 * columns, (3.3 + 0.16 * legend_lines) * rows
         figure = Figure(size, dpi=200, layout="constrained")
         for index, env in enumerate(envs):
             axes = figure.add_subplot(rows, columns, index + 1, title=env)
             own = [curve for curve in curves if curve.env == env]
-            looks = itertools.cycle(itertools.product(("-", "--", ":", "-."), _COLOURS))
+            looks = itertools.cycle(itertools.product(("-", "--", ":", "-."), COLOURS))
             labels = [f"{c.label} ({c.runs} run{'s' * (c.runs > 1)})" for c in own]
             for curve, (dashes, colour) in zip(own, looks, strict=False):
                 axes.plot(curve.x, curve.y, dashes, color=colour, linewidth=1.3)

@@ -11,17 +11,19 @@ import numpy as np
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.analysis import video as videos
 from jaxrl_book.analysis.actor import Actor
-from jaxrl_book.core.state import TrainState
+from jaxrl_book.analysis.export import export_policy
+from jaxrl_book.core.state import Beliefs, TrainState
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners import evaluation
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.options import MOST_EPISODES, RunOptions
 from jaxrl_book.runs.saved import saved_settings, saved_source
-from jaxrl_book.runs.storage.files import as_path
+from jaxrl_book.runs.storage.files import as_path, require_place_for, write_atomically
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.runs.storage.tables import Log
-from jaxrl_book.settings.parsing import count
+from jaxrl_book.settings.fields import Rule
+from jaxrl_book.settings.parsing import convert, count
 
 
 def _read_now(log: Log) -> Callable[[], dict[str, np.ndarray]]:
@@ -34,9 +36,9 @@ def _read_now(log: Log) -> Callable[[], dict[str, np.ndarray]]:
 
 
 class Run:
-    """A run at its latest good checkpoint. Made by `fit`, `resume` and `load`.
+    """A run at one of its checkpoints. Made by `fit`, `fit_many`, `resume` and `load`.
 
-    `metrics` and `episodes` hold the columns of the two logs as arrays.
+    `metrics`, `episodes` and `evaluations` hold the columns of the logs as arrays.
     """
 
     def __init__(
@@ -46,22 +48,21 @@ class Run:
         env: Any = None,
         env_kwargs: dict[str, Any] | None = None,
         source: Source | None = None,
+        checkpoint: str | int = "last",
     ) -> None:
         folder.require_run()
         self.path: Path = folder.path
         self.config: dict[str, Any] = folder.read_config()
         self.summary: dict[str, Any] = folder.read_summary()
         self.agent, self._options = saved_settings(folder, agent, env_kwargs)
-        self._metrics, self._episodes = map(_read_now, folder.logs)
+        self._metrics, self._episodes, self._evaluations = map(_read_now, folder.logs)
         self._codec, warn = folder.read_codec(), Display().warn
         self._find_source: Callable[[], Source] = lambda: (
             source or saved_source(folder, self._options, env, warn)
         )
-        checkpoint = next(folder.checkpoints.intact(warn, replay=False), None)
-        if checkpoint is None:
-            raise InputError(f"{folder.path} has no checkpoint that can be used")
+        chosen = folder.checkpoints.choose(checkpoint, warn)
         like = jax.eval_shape(lambda: self.agent.init(jax.random.PRNGKey(0), self._codec.spec))
-        self.state: TrainState = jax.device_put(checkpoint.read(train=like)["train"])
+        self.state: TrainState = jax.device_put(chosen.read(train=like)["train"])
 
     @property
     def metrics(self) -> dict[str, np.ndarray]:
@@ -71,21 +72,62 @@ class Run:
     def episodes(self) -> dict[str, np.ndarray]:
         return self._episodes()
 
-    def actor(self) -> Actor:
-        return Actor(self.agent, self.state.policy, self._codec)
+    @property
+    def evaluations(self) -> dict[str, np.ndarray]:
+        return self._evaluations()
 
-    def evaluate(self, episodes: int = 10, seed: int = 0) -> list[float]:
-        """The raw returns of fresh episodes, played greedily."""
-        episodes = count("episodes", episodes, at_most=MOST_EPISODES)
-        seed = RunOptions(seed=seed).seed
-        return evaluation.evaluate(self.agent, self.state.policy, self._source, episodes, seed)
-
-    def record(self, path: str | Path, seed: int = 0) -> float:
-        """Write one greedy episode to a `.gif` or `.mp4`, and return its score."""
-        seed = RunOptions(seed=seed).seed
-        return videos.record(
-            self.agent, self.state.policy, self._source, as_path("path", path), seed
+    def actor(
+        self, *, sample: bool = False, epsilon: float = 0.0, seed: int = 0, batched: bool = False
+    ) -> Actor:
+        """Greedy, or with `sample` as in training; but with chance `epsilon`, at random."""
+        manner, batched = self._manner(sample, epsilon), convert("batched", batched, bool)
+        return Actor(
+            self.agent, self.state, self._codec, manner, RunOptions(seed=seed).seed, batched
         )
+
+    def beliefs(self, obs: Any) -> Beliefs:
+        """What the agent makes of one observation, or of a batch, as an episode's first."""
+        (actor := self.actor())(obs)
+        return actor.beliefs()
+
+    def evaluate(
+        self, episodes: int = 10, seed: int = 0, *, sample: bool = False, epsilon: float = 0.0
+    ) -> list[float]:
+        """The raw returns of fresh episodes, played as by `actor`."""
+        episodes = count("episodes", episodes, at_most=MOST_EPISODES)
+        seed, manner = RunOptions(seed=seed).seed, self._manner(sample, epsilon)
+        policy = self.state.policy
+        return evaluation.evaluate(self.agent, policy, self._source, episodes, seed, manner).returns
+
+    def record(
+        self,
+        path: str | Path,
+        seed: int = 0,
+        *,
+        beliefs: bool = False,
+        sample: bool = False,
+        epsilon: float = 0.0,
+    ) -> float:
+        """Write one episode to a `.gif` or `.mp4`, and return its score.
+
+        With `beliefs`, what the agent makes of each observation is drawn beside it.
+        """
+        path, seed = as_path("path", path), RunOptions(seed=seed).seed
+        how = self._manner(sample, epsilon), convert("beliefs", beliefs, bool)
+        return videos.record(self.agent, self.state, self._source, path, seed, *how)
+
+    def export(self, path: str | Path) -> None:
+        """Write the greedy policy, for `jax.export.deserialize`."""
+        require_place_for(path := as_path("path", path))
+        program = export_policy(self.agent, self.state.policy, self._codec)
+        write_atomically(path, bytes(program.serialize()))
+
+    def _manner(self, sample: Any, epsilon: Any) -> evaluation.Manner:
+        epsilon = convert("epsilon", epsilon, float)
+        Rule(at_least=0, at_most=1).check("epsilon", epsilon)
+        manner = evaluation.Manner(convert("sample", sample, bool), float(epsilon))
+        manner.check(self._codec.spec)
+        return manner
 
     @cached_property
     def _source(self) -> Source:

@@ -7,34 +7,47 @@ import sys
 from pathlib import Path
 
 from jaxrl_book.cli.flags import Parser
+from jaxrl_book.errors import InputError
 
 
 def main(argv: list[str]) -> None:
-    parser = Parser("evaluate", "Play a saved run's agent greedily, and report its raw returns.")
+    parser = Parser("evaluate", "Play a saved run's agent, and report its raw returns.")
     parser.add_argument("run", metavar="DIR", help="Run folder.")
+    parser.add_checkpoint()
     parser.add_argument("--episodes", metavar="N", default=10, help="Episodes to play. [10]")
     parser.add_argument("--seed", metavar="S", default=0, help="Seed of the episodes. [0]")
+    parser.add_argument("--sample", action="store_true", help="Act as in training, not greedily.")
+    parser.add_argument(
+        "--epsilon", metavar="X", default=0.0, help="Chance of a random action. [0]"
+    )
     parser.add_argument("--video", metavar="FILE", type=Path, help="Also record a .gif or .mp4.")
+    beliefs_help = "In the video, draw what the agent makes of each action."
+    parser.add_argument("--beliefs", action="store_true", help=beliefs_help)
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     args = parser.parse(argv)
 
     from jaxrl_book.analysis.video import check_path
     from jaxrl_book.api import load
+    from jaxrl_book.runners.evaluation import Manner
 
     if "video" in args:
         check_path(args["video"])
+    elif "beliefs" in args:
+        raise InputError("--beliefs has no effect without --video")
+    how = {"sample": "sample" in args, "epsilon": args["epsilon"]}
     # An environment that prints must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        run = load(args["run"])
-        returns = run.evaluate(args["episodes"], args["seed"])
+        run = load(args["run"], checkpoint=args["checkpoint"])
+        returns = run.evaluate(args["episodes"], args["seed"], **how)
         if "video" in args:
-            score = run.record(args["video"], args["seed"])
+            score = run.record(args["video"], args["seed"], beliefs="beliefs" in args, **how)
             print(f"Recorded an episode with return {score:.1f} in {args['video']}")
     mean, steps = statistics.fmean(returns), int(run.state.steps)
     if "json" in args:
         print(json.dumps({"mean_return": mean, "returns": returns, "env_steps": steps}))
     else:
+        manner = Manner(how["sample"], float(how["epsilon"]))
         print(
-            f"Mean return {mean:.1f} over {len(returns)} greedy episode(s), from "
+            f"Mean return {mean:.1f} over {len(returns)} {manner} episode(s), from "
             f"{min(returns):.1f} to {max(returns):.1f}, after {steps:,} steps of training."
         )

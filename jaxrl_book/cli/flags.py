@@ -26,6 +26,17 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see --help)")
 
+    def add_checkpoint(self) -> None:
+        words = "best, last, or the step of one that was kept. [last]"
+        self.add_argument("--checkpoint", metavar="WHICH", default="last", help=words)
+
+    def add_folders(self) -> None:
+        self.add_argument(
+            "folders", nargs="+", metavar="DIR", help="Runs, sweeps, or their parents."
+        )
+        words = "A name for the runs of each DIR, in their order."
+        self.add_argument("--labels", nargs="+", metavar="TEXT", default=None, help=words)
+
     def parse_some(self, argv: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
         namespace, rest = self.parse_known_args(_respelled(argv))
         return vars(namespace), rest

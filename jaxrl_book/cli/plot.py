@@ -8,23 +8,29 @@ from jaxrl_book.settings.parsing import count
 
 def main(argv: list[str]) -> None:
     parser = Parser("plot", "Draw learning curves, grouped by the settings that differ.")
-    parser.add_argument("folders", nargs="+", metavar="DIR", help="Runs, sweeps, or their parents.")
+    parser.add_folders()
     out_help = "A .png, .svg or .pdf. [curves.png]"
     parser.add_argument("--out", metavar="FILE", type=Path, default="curves.png", help=out_help)
     parser.add_argument("--x", choices=["steps", "time"], default="steps", help="X axis. [steps]")
-    window_help = "Episodes in each run's moving average. [20]"
-    parser.add_argument("--window", metavar="N", default=20, help=window_help)
+    y_help = "Training return, evaluation, or any column of metrics.csv. [return]"
+    parser.add_argument("--y", metavar="WHAT", default="return", help=y_help)
+    window_help = "Values in each run's moving average. [20 for return, and otherwise 1]"
+    parser.add_argument("--window", metavar="N", help=window_help)
     args = parser.parse(argv)
 
-    from jaxrl_book.analysis import curves, figures
+    from jaxrl_book.analysis import curves, experiments, figures
     from jaxrl_book.runs.display import Display
 
     figures.check_path(args["out"])
-    window = count("--window", args["window"], at_most=2**31)
+    what = {"evaluations": "evaluation"}.get(args["y"], args["y"])
+    window = count("--window", args.get("window", 20 if what == "return" else 1), at_most=2**31)
     by_time = args["x"] == "time"
-    drawn = curves.learning_curves(
-        curves.find_runs(args["folders"]), by_time, window, Display().warn
-    )
+    runs = experiments.find_runs(args["folders"])
+    labels = experiments.labels_by_run(args["folders"], args["labels"])
+    drawn = curves.learning_curves(runs, by_time, window, Display().warn, what, labels)
+    y_label = {"return": "Return", "evaluation": "Evaluation return"}.get(what, what)
+    if what == "return" or window > 1:
+        y_label += f" (mean of {window}{' episodes' * (what == 'return')})"
     x_label = "Wall-clock time (s)" if by_time else "Environment steps"
-    figures.draw(drawn, x_label, f"Return (mean of {window} episodes)", args["out"])
+    figures.draw(drawn, x_label, y_label, args["out"])
     print(f"Drew {len(drawn)} curve(s) in {args['out']}")

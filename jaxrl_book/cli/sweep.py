@@ -9,15 +9,14 @@ from jaxrl_book.agents import ALGORITHMS, Agent
 from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.cli.request import Request, read_request
-from jaxrl_book.errors import InputError, TrainingError
+from jaxrl_book.errors import InputError
 from jaxrl_book.runs.planning.options import RunOptions
 from jaxrl_book.settings import fields_of
-from jaxrl_book.settings.parsing import count
 
 if TYPE_CHECKING:
     from jaxrl_book.training.sweeps import Result
 
-_DEFAULT_SEEDS, _MOST_SEEDS = 5, 10_000
+_DEFAULT_SEEDS = 5
 _DESCRIPTION = """Train every seed at every point of a grid. Give a flag several values with
 commas (--learning-rate 1e-3,3e-4), or with spaces where one value has commas (--hidden-sizes 64,64
 128). The same command, or --resume, finishes a sweep that was stopped."""
@@ -27,6 +26,8 @@ def _parser() -> Parser:
     usage = "%(prog)s --algo NAME --env NAME --seeds K [options] --out DIR | --resume DIR"
     parser = Parser("sweep", _DESCRIPTION, usage=usage, add_help=False)
     parser.add_argument("--seeds", metavar="K", help=f"Seeds from --seed up. [{_DEFAULT_SEEDS}]")
+    jobs_help = "Outside gymnax: members that train at a time, each in its own process. [1]"
+    parser.add_argument("--jobs", metavar="N", help=jobs_help)
     parser.add_argument("--out", metavar="DIR", help="Folder of the sweep.")
     parser.add_argument("--resume", metavar="DIR", help="Finish this sweep.")
     return parser
@@ -38,9 +39,12 @@ def main(argv: list[str]) -> None:
     from jaxrl_book.training.grid import Sweep
     from jaxrl_book.training.sweeps import run_sweep
 
+    jobs = request.command.pop("jobs", 1)
     if "resume" in request.command:
         if len(request.command) > 1 or request.layers[1]:
-            raise InputError("--resume takes everything from the sweep's folder; give it alone")
+            raise InputError(
+                "--resume takes everything from the sweep's folder; give only --jobs with it"
+            )
         path = Path(request.command["resume"]).expanduser()
         sweep = Sweep.read(path)
     else:
@@ -50,26 +54,24 @@ def main(argv: list[str]) -> None:
     process.offer_cpu_devices(max(RunOptions(devices=n).devices for n in counts))
     again = shlex.quote(str(path.absolute()))
     try:
-        results = run_sweep(sweep, path, Display())
+        swept = run_sweep(sweep, path, Display(), jobs)
     except KeyboardInterrupt:
         if (path / "sweep.json").exists():
             Display().warn(f"To go on: python -m jaxrl_book.sweep --resume {again}")
         raise
-    _print_table(results)
+    _print_table(swept.results)
     print(f"Saved in {path / 'results.csv'}. For curves: python -m jaxrl_book.plot {again}")
-    if failed := sum(result.failed for result in results):
-        retry = f"python -m jaxrl_book.sweep --resume {again}"
-        raise TrainingError(f"{failed} run(s) failed. To try them again: {retry}")
-    if not any(result.seeds for result in results):
-        raise TrainingError("every run diverged")
+    swept.require_success(f"python -m jaxrl_book.sweep --resume {again}")
 
 
 def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any], list[int]]:
     """The file's settings, the flags with one value, the grid, and the seeds."""
+    from jaxrl_book.training.grid import seeds_from
+
     from_file, flags = map(dict, request.layers)
     head = {name: request.command.get(name, "default") for name in ("algo", "env", "preset")}
-    first_seed = RunOptions(seed=flags.pop("seed", from_file.pop("seed", 0))).seed
-    seeds = count("seeds", request.command.get("seeds", _DEFAULT_SEEDS), at_most=_MOST_SEEDS)
+    first_seed = flags.pop("seed", from_file.pop("seed", 0))
+    seeds = seeds_from(first_seed, request.command.get("seeds", _DEFAULT_SEEDS))
 
     fixed: dict[str, Any] = {}
     grid = {}
@@ -89,7 +91,7 @@ def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, 
             grid[name] = [item.strip() for item in values]
     if empty := [name for name, values in grid.items() if not values]:
         raise InputError(f"{empty[0]} has no values")
-    return from_file, fixed, grid, list(range(first_seed, first_seed + seeds))
+    return from_file, fixed, grid, seeds
 
 
 def _takes_a_list(request: Request, name: str) -> bool:

@@ -129,7 +129,7 @@ class Spec:
         if not isinstance(self.action, Discrete):
             raise InputError(
                 "value-based agents need discrete actions, and this environment's are continuous "
-                f"(Box). Use {'sac, td3, ' * self._is_bounded}{_FOR_ANY_ACTIONS}."
+                f"(Box). Use {'sac, td3, ' * self.is_bounded}{_FOR_ANY_ACTIONS}."
             )
         return self.action
 
@@ -145,7 +145,7 @@ class Spec:
     def bounded(self) -> Continuous:
         """The action space, for an agent that needs it to be continuous and finite."""
         space = self.continuous()
-        if not self._is_bounded:
+        if not self.is_bounded:
             raise InputError(
                 f"this agent needs actions with finite bounds, and this environment's run from "
                 f"{list(space.low)} to {list(space.high)}. Use {_FOR_ANY_ACTIONS}."
@@ -153,7 +153,7 @@ class Spec:
         return space
 
     @property
-    def _is_bounded(self) -> bool:
+    def is_bounded(self) -> bool:
         return bool(np.abs([self.continuous().low, self.continuous().high]).max() < _OPEN)
 
     def zero_obs(self, *batch: int) -> Any:

@@ -1,8 +1,9 @@
-"""What an agent remembers, and what an update reports."""
+"""What an agent remembers, what an update reports, and what it makes of an observation."""
 
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 
 from jaxrl_book.core.counter import Counter
@@ -51,3 +52,30 @@ class Info(struct.PyTreeNode):
     metrics: dict[str, jax.Array]
     td_errors: jax.Array | None = None
     priorities: jax.Array | None = None
+
+
+class Beliefs(struct.PyTreeNode):
+    """What an agent makes of observations [B]. It leaves as None whatever it does not estimate.
+
+    `value` is [B]; `q` and the policy's `probabilities` are [B, actions]. Each action's return is
+    one of `returns`, with the chances `masses`: both [B, actions, N]. Values are sums of rewards as
+    the agent learns from them, so after any clipping and scaling, and discounted.
+    """
+
+    value: jax.Array | None = None
+    q: jax.Array | None = None
+    probabilities: jax.Array | None = None
+    returns: jax.Array | None = None
+    masses: jax.Array | None = None
+
+    @classmethod
+    def of_q(cls, q: jax.Array) -> "Beliefs":
+        return cls(q.max(-1), q)
+
+    @classmethod
+    def of_distribution(cls, returns: jax.Array, masses: jax.Array | None = None) -> "Beliefs":
+        """The two broadcast. Without `masses`, all the returns are equally likely."""
+        returns, masses = jnp.broadcast_arrays(
+            returns, 1 / returns.shape[-1] if masses is None else masses
+        )
+        return cls.of_q((returns * masses).sum(-1)).replace(returns=returns, masses=masses)

@@ -45,6 +45,11 @@ class Source(abc.ABC):
         """`streams` environments, with their share of the cores if there are several `actors`."""
         return self._make(stream_seeds(seed, streams), max(1, cores() // actors), render)
 
+    def require_separate_copies(self) -> None:
+        """Only the user's own factory can hand out one environment twice."""
+        if self.backend == "gymnasium" and self.name is None:
+            self.make(2, np.random.SeedSequence(0)).close()
+
     def describe(self) -> str:
         return f"{self.name or 'your environment'} on {self.backend}"
 

@@ -6,7 +6,7 @@ one float vector in which choices are one-hot.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -74,6 +74,21 @@ class Codec:
     def split(self, obs: Any) -> list[Any]:
         """The arrays inside a nested observation, in a fixed order."""
         return [leaf for _, leaf in _walk(self.observation, obs)]
+
+    def rows_in(self, leaves: list[np.ndarray]) -> int | None:
+        """How many observations these arrays from `split` hold, if they are a batch."""
+        rows = leaves[0].shape[:1]
+        fits = all(
+            x.shape == rows + shape for x, (_, shape, _) in zip(leaves, self._plan, strict=True)
+        )
+        return rows[0] if rows and rows[0] and fits else None
+
+    def example(self, make: Callable[[Description], Any], space: Description | None = None) -> Any:
+        """A nested observation, with `make(description)` for each of its arrays."""
+        if "items" not in (space := space or self.observation):
+            return make(space)
+        items = {key: self.example(make, item) for key, item in space["items"]}
+        return items if space["type"] == "Dict" else tuple(items.values())
 
     def encode(self, obs: Any, xp: Any = np) -> Any:
         return self.encode_leaves(self.split(obs), xp)

@@ -65,7 +65,8 @@ class Torso(nn.Module):
     def __call__(self, obs: Any, side_input: jax.Array | None = None) -> jax.Array:
         leading, parts = _one_batch_axis(self.spec, obs)
         architectures = [architecture_for(self.architecture, part) for part in self.spec.parts]
-        features, depth = [], 0
+        features: list[jax.Array] = []
+        depth = 0
         for x, architecture in zip(parts, architectures, strict=True):
             for layer in architecture.convolutions:
                 gain = self.style.motion_gain if depth == 0 else None

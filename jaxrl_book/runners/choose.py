@@ -1,7 +1,7 @@
 """Pick the runner for an agent's experience and an environment's backend."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import jax
@@ -9,6 +9,7 @@ import optax
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Replayed, StaleRollouts
+from jaxrl_book.core.state import TrainState
 from jaxrl_book.envs.sources import GymnaxSource, Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.replay import frames
@@ -47,6 +48,7 @@ class Layout:
     devices: int = 1
     max_lag: int = 0
     replay_on: str = "auto"
+    start: Callable[[TrainState], TrainState] | None = None
     _outlines: dict[int, tuple[Agent, Outline]] = field(default_factory=dict, compare=False)
 
     @property
@@ -56,9 +58,9 @@ class Layout:
     def learner(self, agent: Agent) -> Learner:
         spec, devices = self.source.codec.spec, Devices(self.devices)
         if has_workers(agent):
-            return Learner(spec, self.num_envs)
+            return Learner(spec, self.num_envs, start=self.start)
         streams = self.num_envs * (self.actors or 1) * jax.process_count()
-        return Learner(spec, streams, devices.total, devices.axis_name)
+        return Learner(spec, streams, devices.total, devices.axis_name, start=self.start)
 
     def rounds(self, agent: Agent) -> Rounds:
         if not isinstance(self.source, GymnaxSource):

@@ -1,17 +1,21 @@
-"""Greedy play, for scores and for videos."""
+"""Play without learning, for scores and for videos."""
 
 import contextlib
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.sources import Source
+from jaxrl_book.errors import InputError
 
 # A greedy policy can go round in circles for ever where there is no time limit.
 FALLBACK_TIME_LIMIT = 10_000
@@ -19,35 +23,84 @@ _MOST_AT_ONCE = 100
 _EVALUATION = 2**31  # keeps these seeds apart from every actor's
 
 
-@jax.jit
-def act_greedily(agent: Agent, policy: Policy, carry: Carry, timestep: TimeStep) -> Any:
-    return agent.act(policy, carry, timestep, jax.random.PRNGKey(0), greedy=True)[:2]
+class Manner(NamedTuple):
+    """Greedy, or with `sample` as in training; but with chance `epsilon`, uniformly at random."""
+
+    sample: bool = False
+    epsilon: float = 0.0
+
+    def check(self, spec: Spec) -> None:
+        if self.epsilon and not isinstance(spec.action, Discrete) and not spec.is_bounded:
+            raise InputError("epsilon needs actions with finite bounds, to draw among")
+
+    def __str__(self) -> str:
+        words = "sampled" if self.sample else "greedy"
+        return f"{words} (epsilon {self.epsilon:g})" if self.epsilon else words
 
 
-def evaluate(agent: Agent, policy: Policy, source: Source, episodes: int, seed: int) -> list[float]:
+GREEDY = Manner()
+
+
+class Played(NamedTuple):
+    returns: list[float]
+    lengths: list[int]
+
+
+@functools.partial(jax.jit, static_argnames="manner")
+def choose(
+    agent: Agent, policy: Policy, carry: Carry, timestep: TimeStep, key: Any, manner: Manner
+) -> tuple[jax.Array, Carry, Any]:
+    """The actions, the next carry and the next key."""
+    if manner == GREEDY:
+        return *agent.act(policy, carry, timestep, jax.random.PRNGKey(0), greedy=True)[:2], key
+    key, act_key, coin, die = jax.random.split(key, 4)
+    action, carry, _ = agent.act(policy, carry, timestep, act_key, greedy=not manner.sample)
+    if not manner.epsilon:
+        return action, carry, key
+    if isinstance(space := policy.spec.action, Discrete):
+        uniform = jax.random.randint(die, action.shape, 0, jnp.array(space.sizes))
+    else:
+        uniform = space.from_unit(jax.random.uniform(die, action.shape, minval=-1.0))
+    strays = jax.random.bernoulli(coin, manner.epsilon, (len(action), *[1] * len(space.shape)))
+    return jnp.where(strays, uniform, action), carry, key
+
+
+def evaluate(
+    agent: Agent, policy: Policy, source: Source, episodes: int, seed: int, manner: Manner = GREEDY
+) -> Played:
     """Raw returns of fresh episodes. Each has its own environment, so short ones gain nothing."""
-    returns: list[float] = []
-    policy = jax.device_put(policy)
-    while (left := episodes - len(returns)) > 0:
-        seeds = np.random.SeedSequence([seed, _EVALUATION, len(returns)])
+    played, policy = Played([], []), jax.device_put(policy)
+    while (left := episodes - len(played.returns)) > 0:
+        seeds = np.random.SeedSequence([seed, _EVALUATION, len(played.returns)])
         with contextlib.closing(source.make(min(left, _MOST_AT_ONCE), seeds)) as env:
-            returns += play(agent, policy, env)
-    return returns
+            more = play(agent, policy, env, seeds, manner)
+        played = Played(played.returns + more.returns, played.lengths + more.lengths)
+    return played
 
 
 def play(
-    agent: Agent, policy: Policy, env: HostEnv, watch: Callable[[], None] = lambda: None
-) -> list[float]:
-    """One episode in each stream. `watch` is called after the reset and after every step."""
+    agent: Agent,
+    policy: Policy,
+    env: HostEnv,
+    seeds: np.random.SeedSequence,
+    manner: Manner,
+    watch: Callable[[Carry, jax.Array], None] | None = None,
+) -> Played:
+    """One episode in each stream.
+
+    At every observation, the last included, `watch` gets the carry before it and the action chosen.
+    """
     carry = agent.initial_carry(policy.spec, env.streams)
+    key = jnp.asarray(seeds.spawn(1)[0].generate_state(2))
     scores, lengths = np.zeros(env.streams), np.zeros(env.streams, int)
     playing = np.ones(env.streams, bool)
     env.reset()
-    watch()
-    while playing.any():
-        action, carry = act_greedily(agent, policy, carry, env.timestep)
-        lengths += ~env.timestep.last
+    while True:
+        action, after, key = choose(agent, policy, carry, env.timestep, key, manner)
+        if watch:
+            watch(carry, action)
+        if not playing.any():
+            return Played(scores.tolist(), lengths.tolist())
+        carry, lengths = after, lengths + (playing & ~env.timestep.last)
         scores += env.step(np.asarray(action), playing).reward
         playing &= ~env.episode_over & (lengths < (env.codec.time_limit or FALLBACK_TIME_LIMIT))
-        watch()
-    return scores.tolist()

@@ -1,5 +1,6 @@
 """The learn step that all runners share: add, sample, update, re-prioritise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -51,6 +52,7 @@ class Learner:
     shards: int = 1
     axis_name: str | None = None
     obs_on_host: bool = False
+    start: Callable[[TrainState], TrainState] | None = None  # puts trained weights in a new state
 
     @property
     def local_streams(self) -> int:
@@ -81,7 +83,9 @@ class Learner:
 
     def init(self, agent: Agent, key: jax.Array) -> LearnerState:
         init_key, key = jax.random.split(key)
-        return LearnerState(agent.init(init_key, self.spec), key, jnp.int32(0), Fault.none())
+        train = agent.init(init_key, self.spec)
+        train = self.start(train) if self.start else train
+        return LearnerState(train, key, jnp.int32(0), Fault.none())
 
     def blank_trajectory(self, agent: Agent, train: TrainState, length: int) -> Trajectory:
         """Zeros with the shapes of one device's trajectory."""

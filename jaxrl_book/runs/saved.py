@@ -16,8 +16,14 @@ from jaxrl_book.settings import fields_of
 from jaxrl_book.settings.parsing import to_text
 
 HEAD = ("algo", "env", "preset")
-# A whole config from before `origin.json` may lack these. Every new setting belongs here.
-_MAY_BE_ABSENT = {"max_lag", "entropy_steps", "replay_on", "noisy_layers", "lstm_size"}
+# What an older config means by lacking each of these. Every new setting belongs here.
+LATER_SETTINGS = {
+    **dict.fromkeys(
+        ("entropy_steps", "lstm_size", "eval_every", "stop_at_return", "init_from"), "none"
+    ),
+    **dict.fromkeys(("noisy_layers", "eval_sample"), False),
+    **{"max_lag": 1, "replay_on": "auto", "keep_checkpoints": 2, "eval_epsilon": 0.0},
+}
 
 
 def read_settings(folder: RunFolder) -> dict[str, Any]:
@@ -110,7 +116,7 @@ def _settings_of_release_one(saved: dict[str, Any]) -> list[str]:
     """Its folders do not list their settings, so they are worked out from the switches."""
     cls = next((cls for cls, name in BUILT_IN.items() if name == saved.get("algo")), Agent)
     names = [*RunOptions.switched_on_in(saved), *cls.switched_on_in(saved)]
-    return [name for name in names if name not in _MAY_BE_ABSENT]
+    return [name for name in names if name not in LATER_SETTINGS]
 
 
 def _require_same_class(folder: RunFolder, saved: dict[str, Any], agent: Agent) -> None:
@@ -121,7 +127,7 @@ def _require_same_class(folder: RunFolder, saved: dict[str, Any], agent: Agent) 
         is_same = BUILT_IN.get(cls) == algo
     else:  # release 0.1.0 saved no name, but its fields say something
         inherited = (built_in_parent(cls) or Agent).switched_on_in(saved)
-        is_same = cls not in BUILT_IN and set(inherited) - _MAY_BE_ABSENT <= set(saved)
+        is_same = cls not in BUILT_IN and set(inherited) - set(LATER_SETTINGS) <= set(saved)
         algo = "of another class" if config.is_custom(algo) else algo
     if not is_same:
         raise InputError(f"this run is {algo}, not {cls.__name__}")

@@ -3,6 +3,7 @@
 import decimal
 import numbers
 import operator
+import os
 import re
 import types
 import typing
@@ -73,6 +74,8 @@ def _convert(value: Any, option: Any) -> Any:
             value = re.findall(r"[^\s,\[\]()]+", value)
         kind = (*typing.get_args(option), int)[0]
         return tuple(_convert(item, kind) for item in np.atleast_1d(np.array(value, object)))
+    if origin is str and isinstance(value, os.PathLike):
+        return os.fsdecode(value)
     if origin is dict and isinstance(value, Mapping):
         return dict(value)
     if origin is Any or isinstance(value, origin):

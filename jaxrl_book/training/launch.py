@@ -22,9 +22,11 @@ from jaxrl_book.runs.saved import (
 )
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder, locked
-from jaxrl_book.training.recorder import Callback
 from jaxrl_book.training.resuming import latest_checkpoint
 from jaxrl_book.training.session import Session
+from jaxrl_book.training.watching import Watchers
+
+_NOBODY = Watchers()
 
 
 def own_folder(path: str | Path, number: int | None = None) -> RunFolder:
@@ -40,7 +42,7 @@ def start(
     plan: Plan,
     path: str | Path,
     display: Display,
-    callback: Callback | None = None,
+    watchers: Watchers = _NOBODY,
     once_checked: Callable[[Plan], None] = lambda _: None,
     command: str | None = None,
 ) -> None:
@@ -48,20 +50,21 @@ def start(
     folder = own_folder(path)
     folder.require_free()
     plan.check()
+    plan = plan.with_trained_start(display.warn)
     once_checked(plan)
     with locked(folder.path):
         folder.require_free()
         plan.write_setup(folder)
         _announce(plan, folder, display)
-        Session([plan], [folder], [None], display, callback, command or _call(plan, path)).run()
-    _report(folder, display)
+        Session([plan], [folder], [None], display, watchers, command or _call(plan, path)).run()
+    _report(plan, folder, display)
 
 
 def resume(
     path: str | Path,
     changes: dict[str, Any],
     display: Display,
-    callback: Callback | None = None,
+    watchers: Watchers = _NOBODY,
     agent: Agent | None = None,
     env: Any = None,
     once_checked: Callable[[Plan], None] = lambda _: None,
@@ -94,13 +97,14 @@ def resume(
             raise InputError(
                 f"steps is the new total, and this run has already taken {checkpoint.steps:,}"
             )
+        plan = plan if checkpoint else plan.with_trained_start(display.warn)
         for difference in differences(folder, plan.objects()):
             display.warn(difference)
         _announce(plan, folder, display)
         Session(
-            [plan], [folder], [checkpoint], display, callback, command or _call(plan, path)
+            [plan], [folder], [checkpoint], display, watchers, command or _call(plan, path)
         ).run()
-    _report(folder, display)
+    _report(plan, folder, display)
     return plan
 
 
@@ -125,14 +129,18 @@ def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
         f"{options.steps:,} steps, {spread}, seed {options.seed}, "
         f"{hardware.describe(options.devices)}. Writing to {folder.path}"
     )
+    if plan.start:
+        display.say(f"Starting from the weights of {plan.start.origin}.")
     for warning in plan.warnings():
         display.warn(warning)
     for notice in plan.notices():
         display.say(notice)
 
 
-def _report(folder: RunFolder, display: Display) -> None:
+def _report(plan: Plan, folder: RunFolder, display: Display) -> None:
     summary = folder.read_summary()
+    if "stopped_by" in summary:
+        display.say(f"Stopped by {summary['stopped_by']}.")
     display.say(
         f"Took {summary['env_steps']:,} steps in {summary['wall_seconds']:,.0f} s, of which "
         f"{summary['compile_seconds']:.0f} s went on compiling."
@@ -140,7 +148,12 @@ def _report(folder: RunFolder, display: Display) -> None:
     if evaluation := summary["evaluation"]:
         returns = evaluation["returns"]
         display.say(
-            f"Evaluation: mean return {evaluation['mean_return']:.1f} over {len(returns)} greedy "
-            f"episode(s), from {min(returns):.1f} to {max(returns):.1f}."
+            f"Evaluation: mean return {evaluation['mean_return']:.1f} over {len(returns)} "
+            f"{plan.options.eval_manner} episode(s), from {min(returns):.1f} to {max(returns):.1f}."
+        )
+    if (best := summary.get("best_evaluation")) and best["env_steps"] != summary["env_steps"]:
+        display.say(
+            f"The best evaluation was {best['mean_return']:.1f}, at step {best['env_steps']:,}. "
+            f"For that policy, give --checkpoint best."
         )
     display.say(f"The run's files are in {folder.path}")

@@ -5,19 +5,19 @@ import functools
 import importlib.metadata
 import platform
 import time
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxrl_book.errors import Diverged
 from jaxrl_book.runners.base import Report, Snapshot
+from jaxrl_book.runners.evaluation import Played
 from jaxrl_book.runs.planning.plan import COLUMNS, Plan
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.files import FORMAT_VERSION
 from jaxrl_book.runs.storage.folder import EPISODE_COLUMNS, RunFolder
 
-Callback = Callable[[dict[str, float]], None]
 RECENT_EPISODES = 100
 _SHOWN_EPISODES = 20  # a hundred Atari games can be most of a run
 _LIBRARIES = "jaxrl-book jax jaxlib flax optax orbax-checkpoint gymnax gymnasium envpool ale-py"
@@ -41,9 +41,8 @@ class Recorder:
         metric_names: list[str],
         resumed: Checkpoint | None,
         started: float,
-        callback: Callback | None,
     ) -> None:
-        self.plan, self.folder, self._callback = plan, folder, callback
+        self.plan, self.folder = plan, folder
         past: dict[str, Any] = _FRESH | (resumed.manifest if resumed else {})
         self.steps, self._updates = past["env_steps"], past["updates"]
         self.saved_steps = self.steps if resumed else None
@@ -52,12 +51,22 @@ class Recorder:
             past["compile_seconds"],
         )
         self._steady_steps, self._steady_seconds = past["steady_steps"], past["steady_seconds"]
-        self._metrics, self._episodes, until = *folder.logs, self.steps if resumed else -1
+        self._metrics, self._episodes, until = (
+            folder.metrics,
+            folder.episodes,
+            self.steps if resumed else -1,
+        )
         self._metrics.keep_until(until, COLUMNS + metric_names)
         scores = self._episodes.keep_until(until, EPISODE_COLUMNS)["return"]
+        if plan.options.eval_every or folder.evaluations.path.exists():
+            folder.evaluations.keep_until(until, EPISODE_COLUMNS)
+        self.stopped_by: str | None = None
+        self.returns: list[float] | None = None  # of an evaluation at this step
+        self._evaluated_steps = self.steps
         self._recent = collections.deque(scores.tolist(), RECENT_EPISODES)
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         self._last_row = self.steps, time.monotonic()
+        self._is_row_due = False
         self._board: Any = None
         if plan.options.tensorboard:
             from tensorboardX import SummaryWriter
@@ -66,7 +75,7 @@ class Recorder:
 
     @property
     def done(self) -> bool:
-        return self.steps >= self.plan.options.steps
+        return self.steps >= self.plan.options.steps or self.stopped_by is not None
 
     @property
     def mean_return(self) -> float:
@@ -77,14 +86,48 @@ class Recorder:
         return float(np.mean(list(self._recent)[-_SHOWN_EPISODES:] or np.nan))
 
     def steps_to_next_stop(self) -> int:
-        """Until the next row, checkpoint or the end, whichever comes first."""
+        """Until the next row, checkpoint, evaluation or the end, whichever comes first."""
         options = self.plan.options
-        periods = [period for period in (options.log_every, options.checkpoint_every) if period]
+        periods = [
+            period
+            for period in (options.log_every, options.checkpoint_every, options.eval_every)
+            if period
+        ]
         return min([options.steps - self.steps, *(p - self.steps % p for p in periods)])
 
     def checkpoint_due(self) -> bool:
         every = self.plan.options.checkpoint_every
         return every is not None and self.steps // every > (self.saved_steps or 0) // every
+
+    def evaluation_due(self) -> bool:
+        every, last = self.plan.options.eval_every, self._evaluated_steps
+        return (
+            every is not None
+            and self.steps > last
+            and (self.done or self.steps // every > last // every)
+        )
+
+    def has_reached(self, goal: float) -> bool:
+        if self.plan.options.eval_every:
+            return self.returns is not None and bool(np.mean(self.returns) >= goal)
+        return len(self._recent) >= _SHOWN_EPISODES and self.shown_return >= goal
+
+    def add_evaluation(self, played: Played | None) -> None:
+        """In a cluster, only the first process has `played`."""
+        self._evaluated_steps = self.steps
+        if played is None:
+            return
+        if not np.isfinite(played.returns).all():
+            raise Diverged(f"non-finite reward in the evaluation at step {self.steps}")
+        rows = [
+            dict(zip(EPISODE_COLUMNS, (self.steps, *e), strict=True))
+            for e in zip(*played, strict=True)
+        ]
+        self.folder.evaluations.append(rows)
+        self.folder.evaluations.commit()
+        self.returns = played.returns
+        if self._board is not None:
+            self._board.add_scalar("evaluation_return", np.mean(played.returns), self.steps)
 
     def add(self, report: Report, seconds: float, compiling: bool) -> None:
         if compiling:
@@ -93,14 +136,18 @@ class Recorder:
             self._steady_steps += report.steps - self.steps
             self._steady_seconds += seconds
         period = self.plan.options.log_every or 1
-        row_due = report.steps // period > self.steps // period
+        self._is_row_due = report.steps // period > self.steps // period
+        self.returns = self.returns if report.steps == self.steps else None
         self.steps, self._updates = report.steps, report.updates
         self._episodes.append([dict(zip(EPISODE_COLUMNS, e, strict=True)) for e in report.episodes])
         self._recent.extend(episode.score for episode in report.episodes)
         for name, total_and_count in report.metrics.items():
             self._sums[name] += total_and_count
-        if row_due or self.done:
-            self._write_row()
+
+    def row_if_due(self) -> dict[str, float] | None:
+        """Write the next row of `metrics.csv`, if it is time."""
+        is_due = (self._is_row_due or self.done) and self.steps > self._last_row[0]
+        return self._write_row() if is_due else None
 
     def save(self, snapshot: Snapshot) -> None:
         if self.saved_steps == self.steps:
@@ -113,14 +160,21 @@ class Recorder:
             "episodes_bytes": self._episodes.commit(),
             "rows": {log.path.name: log.rows for log in self.folder.logs},
         }
+        if self.returns is not None:
+            record["evaluation"] = float(np.mean(self.returns))
         self.folder.checkpoints.save(
             snapshot, self.plan.options.save_replay and self.steps > 0, record
         )
         self.saved_steps = self.steps
+        self.folder.checkpoints.keep_only(self.plan.options.keep_checkpoints)
 
     def summarize(self, status: str, **more: Any) -> None:
         speed = self._steady_steps / self._steady_seconds if self._steady_seconds else None
         counters = self._counters()
+        if self.stopped_by is not None:
+            more["stopped_by"] = self.stopped_by
+        if best := self.folder.checkpoints.best():
+            more["best_evaluation"] = {"env_steps": best[0], "mean_return": best[1]}
         devices = jax.local_devices()[: self.plan.options.devices]
         self.folder.write_summary(
             {
@@ -152,7 +206,7 @@ class Recorder:
             "compile_seconds": self._compile_seconds,
         }
 
-    def _write_row(self) -> None:
+    def _write_row(self) -> dict[str, float]:
         now, (steps_before, then) = time.monotonic(), self._last_row
         speed = (self.steps - steps_before) / (now - then)
         head = self.steps, self._updates, now - self._origin, speed
@@ -165,8 +219,7 @@ class Recorder:
             for name, value in row.items():
                 if name != "env_steps" and np.isfinite(value):
                     self._board.add_scalar(name, value, self.steps)
-        if self._callback is not None:
-            self._callback(row)
+        return row
 
 
 @functools.cache

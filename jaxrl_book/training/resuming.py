@@ -10,8 +10,10 @@ from jaxrl_book.runners import hardware
 from jaxrl_book.runners.cluster import gather
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.plan import Plan
-from jaxrl_book.runs.storage.checkpoints import KEEP, Checkpoint
+from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.folder import RunFolder
+
+_COMPARED = 2  # a kill leaves the processes of a cluster at most one checkpoint apart
 
 
 def latest_checkpoint(
@@ -23,8 +25,8 @@ def latest_checkpoint(
     if jax.process_count() == 1:
         chosen = next(good, None)
     else:
-        mine = list(itertools.islice(good, KEEP))
-        everyone = gather([c.steps for c in mine] + [-1] * (KEEP - len(mine)))
+        mine = list(itertools.islice(good, _COMPARED))
+        everyone = gather([c.steps for c in mine] + [-1] * (_COMPARED - len(mine)))
         chosen = next((c for c in mine if (everyone == c.steps).any(1).all()), None)
     if chosen is None:
         summary = folder.read_summary()

@@ -11,15 +11,15 @@ import numpy as np
 
 from jaxrl_book.errors import DURING_A_RUN, LOST_PEER, Diverged, TrainingError, has_note
 from jaxrl_book.runners.base import Runner
-from jaxrl_book.runners.cluster import gather, is_lost_peer, process_number
-from jaxrl_book.runners.evaluation import evaluate
+from jaxrl_book.runners.cluster import gather, is_lost_peer
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.plan import Plan
 from jaxrl_book.runs.storage.checkpoints import Checkpoint, fill_kept
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.training import resuming
-from jaxrl_book.training.recorder import Callback, Recorder
+from jaxrl_book.training.recorder import Recorder
 from jaxrl_book.training.signals import Interrupted, StopRequest
+from jaxrl_book.training.watching import Watchers, score
 
 _CHUNK_SECONDS = 0.5
 
@@ -37,11 +37,11 @@ class Session:
         folders: Sequence[RunFolder],
         checkpoints: Sequence[Checkpoint | None],
         display: Display,
-        callback: Callback | None = None,
+        watchers: Watchers,
         how_to_go_on: str | None = None,
     ) -> None:
         self._plans, self._folders, self._checkpoints = plans, folders, checkpoints
-        self._display, self._callback, self._how_to_go_on = display, callback, how_to_go_on
+        self._display, self._watchers, self._how_to_go_on = display, watchers, how_to_go_on
         self._stop = StopRequest()
         self._recorders: list[Recorder] = []
         self._policies: dict[int, Any] = {}
@@ -84,7 +84,7 @@ class Session:
             folder.update_config(plan.changes())
             folder.make_way_after(checkpoint.steps if checkpoint else -1, self._display.warn)
             self._recorders.append(
-                Recorder(plan, folder, runner.metric_names, checkpoint, self._began, self._callback)
+                Recorder(plan, folder, runner.metric_names, checkpoint, self._began)
             )
             self._recorders[-1].summarize("running")
         return runner
@@ -118,10 +118,18 @@ class Session:
                     if fault := reports[member].fault:
                         raise Diverged(f"{fault} in {going[member].folder.path}")
                     going[member].add(reports[member], seconds, compiling)
+                    self._take_stock(runner, member)
             rounds = max(1, min(int(rounds * _CHUNK_SECONDS / seconds), 64 * rounds))
             compiling = False
             self._show_progress()
         self._display.finish()
+
+    def _take_stock(self, runner: Runner, member: int) -> None:
+        recorder = self._recorders[member]
+        self._watchers.take_stock(recorder, lambda: runner.snapshot(member))
+        if recorder.returns is not None and self._how_to_go_on and not recorder.done:
+            mean = np.mean(recorder.returns)
+            self._display.say(f"Evaluation at step {recorder.steps:,}: mean return {mean:.1f}")
 
     @contextlib.contextmanager
     def _minding(self, member: int) -> Iterator[None]:
@@ -154,11 +162,10 @@ class Session:
 
     def _evaluate(self) -> None:
         for member, recorder in self._open().items():
-            evaluation, plan = None, recorder.plan
-            if (episodes := plan.options.eval_episodes) and process_number() == 0:
-                policy, seed = self._policies[member], plan.options.seed
-                returns = evaluate(plan.agent, policy, plan.source, episodes, seed)
-                evaluation = {"mean_return": float(np.mean(returns)), "returns": returns}
+            returns = recorder.returns
+            if returns is None and (played := score(recorder.plan, self._policies[member])):
+                returns = played.returns
+            evaluation = returns and {"mean_return": float(np.mean(returns)), "returns": returns}
             recorder.summarize("finished", evaluation=evaluation)
             self._concluded.add(member)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl_book.analysis import statistics
-from jaxrl_book.errors import FROM_THE_ENVIRONMENT, InputError, has_note
+from jaxrl_book.errors import FROM_THE_ENVIRONMENT, InputError, TrainingError, has_note
 from jaxrl_book.runners import hardware, room
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.planning.plan import Plan
@@ -17,11 +17,14 @@ from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.files import write_atomically
 from jaxrl_book.runs.storage.folder import RunFolder, locked
 from jaxrl_book.runs.storage.tables import as_csv
+from jaxrl_book.settings.parsing import count
+from jaxrl_book.training import processes
 from jaxrl_book.training.grid import Member, Sweep, members_of, program_of
 from jaxrl_book.training.resuming import latest_checkpoint
 from jaxrl_book.training.session import Session
+from jaxrl_book.training.watching import Watchers
 
-_MOST_TOGETHER = 128
+_MOST_TOGETHER, _MOST_JOBS = 128, 1_024
 _SHARE_OF_FREE = 0.5  # a footprint is an estimate, and a smaller group costs little
 
 
@@ -38,9 +41,29 @@ class Result(NamedTuple):
     failed: int
 
 
-def run_sweep(sweep: Sweep, path: Path, display: Display) -> list[Result]:
-    """Train whatever is not finished yet, and summarise each point over its seeds."""
+class Swept(NamedTuple):
+    results: list[Result]
+    finished: list[Member]
+
+    def require_success(self, retry: str) -> None:
+        if failed := sum(result.failed for result in self.results):
+            raise TrainingError(f"{failed} run(s) failed. To try them again: {retry}")
+        if not self.finished:
+            raise TrainingError("every run diverged")
+
+
+def run_sweep(sweep: Sweep, path: Path, display: Display, jobs: Any = 1) -> Swept:
+    """Train whatever is not finished yet, and summarise each point over its seeds.
+
+    Up to `jobs` members that are not compiled train at a time, each in a process of its own.
+    """
+    jobs = count("jobs", jobs, at_most=_MOST_JOBS)
     members = members_of(sweep, path, display.warn)
+    apart = [m for m in members if jobs > 1 and not m.plan.layout.is_compiled]
+    if jobs > 1 and not apart:
+        raise InputError("jobs has no effect on gymnax, whose members already train together")
+    if apart:
+        processes.check(apart, jobs)
     with locked(path):
         if (path / "sweep.json").exists():
             if Sweep.read(path) != sweep:
@@ -59,11 +82,14 @@ def run_sweep(sweep: Sweep, path: Path, display: Display) -> list[Result]:
         display.say(f"Using {hardware.describe(max(m.plan.options.devices for m in members))}.")
         if card := hardware.unused_card():
             display.warn(card)
-        for group in _groups(waiting):
-            _train(group, display)
+        elsewhere = [m for m in waiting if apart and not m.plan.layout.is_compiled]
+        for group in _groups([m for m in waiting if not apart or m.plan.layout.is_compiled]):
+            train_group(group, display)
+        processes.train_apart(elsewhere, jobs, display)
         results = _results(members)
         write_atomically(path / "results.csv", as_csv([Result._fields, *results]))
-    return results
+    done = [m for m in members if _outcome(m.folder.read_summary()) == "finished"]
+    return Swept(results, done)
 
 
 def _outcome(summary: dict[str, Any]) -> str:
@@ -88,7 +114,7 @@ def _most_together(plan: Plan) -> int:
     return max(1, min(_MOST_TOGETHER, int(_SHARE_OF_FREE * room.free_on_device() / each)))
 
 
-def _train(group: list[Member], display: Display) -> None:
+def train_group(group: list[Member], display: Display) -> None:
     with contextlib.ExitStack() as locks:
         by_start: dict[Any, list[tuple[Member, Checkpoint | None]]] = {}
         for member in group:
@@ -105,7 +131,7 @@ def _train(group: list[Member], display: Display) -> None:
             others = f" and {len(members) - 1} more together" if len(members) > 1 else ""
             display.say(f"Training {folders[0].path.name}{others}.")
             try:
-                Session(plans, folders, checkpoints, display).run()
+                Session(plans, folders, checkpoints, display, Watchers()).run()
             except BaseException as error:
                 if not _is_the_members_own(error):
                     raise

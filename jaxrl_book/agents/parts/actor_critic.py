@@ -16,7 +16,7 @@ from jaxrl_book.core.distributions import Distribution
 from jaxrl_book.core.exploration import linear
 from jaxrl_book.core.returns import Segment
 from jaxrl_book.core.spec import Discrete, Spec
-from jaxrl_book.core.state import Carry, Policy, TrainState
+from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
 from jaxrl_book.core.stream import TimeStep, Trajectory
 from jaxrl_book.errors import InputError
 from jaxrl_book.networks import ActorCritic, PolicyHead, empty_memory
@@ -26,6 +26,7 @@ __all__ = [
     "CriticFields",
     "Fields",
     "advantages",
+    "beliefs",
     "check",
     "entropy_bonus",
     "forward",
@@ -36,6 +37,7 @@ __all__ = [
     "start",
     "step",
 ]
+_MOST_LISTED = 4096  # joint actions
 
 
 class Fields(reward_scaling.Fields):
@@ -138,3 +140,21 @@ def entropy_bonus(agent: Fields, state: TrainState) -> jax.Array | float:
     if agent.entropy_steps is None:
         return agent.entropy_weight
     return linear(agent.entropy_weight, 0.0, agent.entropy_steps, state.steps.as_float())
+
+
+def beliefs(agent: Any, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+    """The critic's value, and for discrete actions the chance of each joint one."""
+    one_row = jax.tree.map(lambda x: x[None], timestep)
+    pi, value = jax.tree.map(lambda x: x[0], agent.forward(state.params, state, carry, one_row)[:2])
+    value = (
+        value * reward_scaling.deviation(agent, state) if isinstance(agent, CriticFields) else None
+    )
+    if not isinstance(space := state.spec.action, Discrete) or space.count > _MOST_LISTED:
+        return Beliefs(value)
+
+    def chance(action: jax.Array) -> jax.Array:
+        return jnp.exp(pi.log_prob(jnp.broadcast_to(action, pi.mode().shape)))
+
+    return Beliefs(
+        value, probabilities=jax.vmap(chance, 0, -1)(space.from_index(jnp.arange(space.count)))
+    )

@@ -12,13 +12,14 @@ from jaxrl_book.agents.base import Agent
 from jaxrl_book.agents.parts import target_network
 from jaxrl_book.agents.parts.replay import Window
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import Policy, TrainState
+from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
+from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.core.values import Transition
 from jaxrl_book.errors import InputError
 from jaxrl_book.networks import Critics
 from jaxrl_book.settings import Settings, setting
 
-__all__ = ["Fields", "check", "init_params", "network", "transition", "values"]
+__all__ = ["Fields", "beliefs", "check", "init_params", "network", "transition", "values"]
 
 
 class Fields(Settings):
@@ -48,7 +49,7 @@ def init_params(agent: Agent, key: jax.Array, spec: Spec) -> Any:
 
 def values(
     agent: Agent, params: Any, policy: Policy | TrainState, obs: Any, unit_action: jax.Array
-) -> jax.Array:
+) -> Any:
     """[..., critics]: what each makes of `obs` and `unit_action` [..., size]."""
     inputs = agent.inputs(policy, obs), unit_action
     return network(agent, policy.spec).apply({"params": params["critics"]}, *inputs)
@@ -74,3 +75,10 @@ def transition(
         q_online_next=agent.values(jax.lax.stop_gradient(params), state, w.next_obs, next_action),
         next_action=next_action,
     )
+
+
+def beliefs(agent: Any, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+    """The lowest critic's value of the greedy action."""
+    action = agent.act(state.policy, carry, timestep, jax.random.PRNGKey(0), greedy=True)[0]
+    unit = state.spec.bounded().to_unit(action)
+    return Beliefs(agent.values(state.params, state, timestep.obs, unit).min(-1))

@@ -53,7 +53,11 @@ def observe(
     return state.replace(return_moments=seen)
 
 
+def deviation(agent: Fields, state: TrainState) -> jax.Array | float:
+    return jnp.sqrt(state.return_moments.variance + 1e-8) if agent.normalize_rewards else 1.0
+
+
 def scaled(agent: Fields, state: TrainState, reward: jax.Array) -> jax.Array:
     if not agent.normalize_rewards:
         return reward
-    return jnp.clip(reward / jnp.sqrt(state.return_moments.variance + 1e-8), -10.0, 10.0)
+    return jnp.clip(reward / deviation(agent, state), -10.0, 10.0)

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from jaxrl_book.errors import InputError
+from jaxrl_book.runners.evaluation import Manner
 from jaxrl_book.settings import Settings, setting
 
 MOST_EPISODES = 10**6
@@ -54,11 +56,37 @@ class RunOptions(Settings):
         None, "Steps between checkpoints, besides those by the clock.", at_least=1
     )
     checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", above=0)
+    keep_checkpoints: int = setting(2, "Newest checkpoints kept, besides the best.", at_least=1)
     save_replay: bool = setting(True, "Put replay in checkpoints; without it a resume refills it.")
     eval_episodes: int = setting(
-        10, "Greedy episodes at the end of the run.", at_least=0, at_most=MOST_EPISODES
+        10, "Episodes in each evaluation. One ends the run.", at_least=0, at_most=MOST_EPISODES
+    )
+    eval_every: int | None = setting(
+        None, "Steps between evaluations, each of which saves a checkpoint.", at_least=1
+    )
+    eval_sample: bool = setting(False, "Evaluate by acting as in training, and not greedily.")
+    eval_epsilon: float = setting(
+        0.0, "Chance of a uniformly random action in an evaluation.", at_least=0, at_most=1
+    )
+    stop_at_return: float | None = setting(
+        None,
+        "Stop once an evaluation's mean reaches this; without eval_every, once the mean of the "
+        "last 20 training episodes does.",
+    )
+    init_from: str | None = setting(None, "Start from this run folder's weights and normalisers.")
+    init_checkpoint: str = setting(
+        "last", "Which of its checkpoints: best, last or a step.", needs={"init_from": (...,)}
     )
     tensorboard: bool = setting(False, "Also log to TensorBoard, in the run folder.")
+
+    def validate(self) -> None:
+        for name in ("eval_every", "eval_sample", "eval_epsilon"):
+            if getattr(self, name) and not self.eval_episodes:
+                raise InputError(f"{name} has no effect when eval_episodes is 0")
+
+    @property
+    def eval_manner(self) -> Manner:
+        return Manner(self.eval_sample, self.eval_epsilon)
 
 
 # What may differ when a run is resumed, besides the agent's horizon.
@@ -70,6 +98,9 @@ RESUMABLE = (
     "checkpoint_every",
     "checkpoint_seconds",
     "save_replay",
+    "keep_checkpoints",
     "eval_episodes",
+    "eval_every",
+    "stop_at_return",
     "tensorboard",
 )

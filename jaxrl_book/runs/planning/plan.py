@@ -21,6 +21,7 @@ from jaxrl_book.runners import hardware
 from jaxrl_book.runners.choose import Layout, has_workers
 from jaxrl_book.runs.planning.algorithms import Layer, agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.planning.options import RESUMABLE, RunOptions
+from jaxrl_book.runs.planning.trained_start import TrainedStart
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import Origin, RunFolder
 from jaxrl_book.settings import Settings, fields_of
@@ -37,6 +38,7 @@ class Plan:
     options: RunOptions
     source: Source
     preset: str = "default"
+    start: TrainedStart | None = None
 
     @property
     def algo(self) -> str:
@@ -46,7 +48,20 @@ class Plan:
     def layout(self) -> Layout:
         o = self.options
         lag = 0 if o.lockstep else o.max_lag
-        return Layout(self.source, o.num_envs, o.actors, o.devices, lag, o.replay_on)
+        return Layout(self.source, o.num_envs, o.actors, o.devices, lag, o.replay_on, self.start)
+
+    def with_trained_start(self, notify: Notify, start: TrainedStart | None = None) -> "Plan":
+        """For a run with no checkpoint yet: read what `init_from` names, and check that it fits."""
+        if (path := self.options.init_from) is None:
+            return self
+        start = (
+            start
+            or self.start
+            or TrainedStart.of_folder(path, self.options.init_checkpoint, notify)
+        )
+        for warning in start.check(self.agent, self.source.codec.spec, self.to_config()):
+            notify(warning)
+        return dataclasses.replace(self, start=start)
 
     def to_config(self) -> dict[str, Any]:
         """What `config.toml` holds."""
@@ -128,6 +143,11 @@ class Plan:
             raise InputError("lockstep has no effect without actors")
         if "max_lag" in self.options.given() and (has_workers(self.agent) or not threaded):
             raise InputError("max_lag has no effect on an asynchronous agent's workers")
+        if self.options.keep_checkpoints < 2 <= jax.process_count():
+            raise InputError("a cluster needs keep_checkpoints of 2, to have one that all share")
+        self.options.eval_manner.check(self.source.codec.spec)
+        if self.options.eval_every:
+            self.source.require_separate_copies()
         self.layout.check(self.agent)
         if taken := set(self.layout.outline(self.agent).metric_names) & set(RESERVED_COLUMNS):
             raise InputError(f"metrics.csv has its own {min(taken)!r}; rename the agent's metric")

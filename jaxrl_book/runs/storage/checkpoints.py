@@ -26,13 +26,14 @@ from jaxrl_book.runs.storage.files import (
     FORMAT_VERSION,
     STORAGE_ERRORS,
     check_version,
+    read_json,
     sync,
     write_json,
 )
 from jaxrl_book.runs.storage.large_arrays import Filled
 from jaxrl_book.runs.storage.state_files import named, shaped_like
+from jaxrl_book.settings.parsing import canonical, count
 
-KEEP = 2
 _BYTES_PER_NAME, _BYTES_OF_INDEX = 2**10, 2**16  # more than orbax adds
 _KEPT = "memory"  # what the files in replay/ start with
 
@@ -93,9 +94,13 @@ class Checkpoint:
     def has_replay(self) -> bool:
         return self.manifest["has_replay"]
 
+    def arrays(self) -> dict[str, Any]:
+        """All but replay, by name."""
+        return _read_state(self.path)
+
     def read(self, **like: Any) -> dict[str, Any]:
         """For each prefix in `like`, the saved arrays in the shape of that tree."""
-        saved = _read_state(self.path)
+        saved = self.arrays()
         return {name: shaped_like(tree, name, saved, self.path) for name, tree in like.items()}
 
     def saved(self, like: Snapshot) -> Saved:
@@ -176,13 +181,48 @@ class Checkpoints:
             failure = _as_system_error(error)
             cause = failure.strerror or failure
             raise TrainingError(f"cannot save a checkpoint in {self.folder}: {cause}") from failure
-        for old in self.steps()[KEEP:]:
-            # Renamed first, so that a crash never leaves half a checkpoint under a real name.
-            shutil.rmtree((self.folder / str(old)).rename(partial))
 
-    def intact(self, notify: Callable[[str], None], replay: bool = True) -> Iterator[Checkpoint]:
-        """Undamaged checkpoints, newest first. Without `replay`, its files are not checked."""
+    def keep_only(self, newest: int) -> None:
+        """And the best."""
+        for old in set(self.steps()[newest:]) - set((self.best() or ())[:1]):
+            # Renamed first, so that a crash never leaves half a checkpoint under a real name.
+            shutil.rmtree((self.folder / str(old)).rename(self.folder / "partial"))
+
+    def best(self) -> tuple[int, float] | None:
+        """The step and the mean return of the best that was evaluated; of equals, the newest."""
+        scores = {}
         for steps in self.steps():
+            with contextlib.suppress(InputError):  # it was not evaluated, or is damaged
+                manifest = read_json(self.folder / str(steps) / "manifest.json", evaluation=float)
+                scores[steps] = manifest["evaluation"]
+        return max(scores.items(), key=lambda pair: pair[1], default=None)
+
+    def choose(self, which: str | int, notify: Callable[[str], None]) -> Checkpoint:
+        """`best`, `last` or a step, for its policy. Only `last` gives way to an earlier one."""
+        run, word = self.folder.parent, canonical(str(which))
+        if word == "last":
+            wanted = self.steps()
+        elif word == "best":
+            if (best := self.best()) is None:
+                raise InputError(f"{run} has no best checkpoint; that takes a run with eval_every")
+            wanted = [best[0]]
+        elif not word[:1].isdigit():
+            raise InputError(f"checkpoint must be best, last or a step, not {which!r}")
+        elif (wanted := [count("checkpoint", which, 0)])[0] not in self.steps():
+            kept = ", ".join(map(str, sorted(self.steps()))) or "none"
+            raise InputError(f"{run} has no checkpoint at step {wanted[0]}; it has {kept}")
+        if (chosen := next(self.intact(notify, False, wanted), None)) is None:
+            raise InputError(
+                f"{run} has no {f'{word} ' * (word != 'last')}checkpoint that can be used"
+            )
+        return chosen
+
+    def intact(
+        self, notify: Callable[[str], None], replay: bool = True, among: list[int] | None = None
+    ) -> Iterator[Checkpoint]:
+        """Undamaged checkpoints, newest first. Without `replay`, its files are not checked."""
+        among = self.steps() if among is None else among
+        for steps in among:
             path = self.folder / str(steps)
             try:
                 manifest = json.loads((path / "manifest.json").read_text(encoding="utf-8"))
@@ -194,7 +234,8 @@ class Checkpoints:
             except InputError:
                 raise
             except (OSError, ValueError, KeyError, TypeError) as error:
-                notify(f"Checkpoint {path} is damaged ({error}); trying the one before it.")
+                then = "; trying the one before it" * (steps != among[-1])
+                notify(f"Checkpoint {path} is damaged ({error}){then}.")
             else:
                 yield Checkpoint(path, manifest)
 

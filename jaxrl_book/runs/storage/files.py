@@ -23,10 +23,10 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
         sync(partial)
         partial.replace(path)
     finally:
@@ -54,6 +54,13 @@ def as_path(name: str, value: Any) -> Path:
     if "\0" in text:
         raise InputError(f"{name} must be a path, not {text!r}")
     return Path(text).expanduser()
+
+
+def require_place_for(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; give the name of a file")
+    if not path.parent.is_dir():
+        raise InputError(f"the folder {path.parent} does not exist")
 
 
 def check_version(record: dict[str, Any], path: Path) -> None:

@@ -18,7 +18,15 @@ from jaxrl_book.runs.storage.files import check_version, read_json, write_atomic
 from jaxrl_book.runs.storage.tables import Log
 
 EPISODE_COLUMNS = ["env_steps", "return", "length"]
-_OURS = ("config.toml", "metrics.csv", "episodes.csv", "summary.json", "checkpoints", "sweep.json")
+_OURS = (
+    "config.toml",
+    "metrics.csv",
+    "episodes.csv",
+    "evaluations.csv",
+    "summary.json",
+    "checkpoints",
+    "sweep.json",
+)
 
 
 @contextlib.contextmanager
@@ -52,7 +60,8 @@ class RunFolder:
         self.config = self.path / "config.toml"
         self.metrics = Log(self.path / "metrics.csv", ["env_steps", "wall_seconds"], True)
         self.episodes = Log(self.path / "episodes.csv", EPISODE_COLUMNS, False)
-        self.logs = self.metrics, self.episodes
+        self.evaluations = Log(self.path / "evaluations.csv", EPISODE_COLUMNS, False)
+        self.logs = self.metrics, self.episodes, self.evaluations
         self.checkpoints = Checkpoints(self.path / "checkpoints")
 
     @property
