@@ -43,7 +43,7 @@ def publish(folder: Path) -> None:
     for name in ("config.toml", "episodes.csv", "metrics.csv", "spaces.json", "summary.json"):
         shutil.copy(folder / name, kept)
     exit_status("plot", [str(kept), "--window", "16", "--out", str(images / "pong.png")])
-    run.record(images / "pong.gif")
+    run.record(images / "pong.gif", beliefs=True)
     frames = imageio.imread(images / "pong.gif", index=None)[:GIF_FRAMES]
     imageio.imwrite(images / "pong.gif", frames, duration=60, loop=0)
 

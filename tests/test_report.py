@@ -38,7 +38,8 @@ def test_the_chance_of_beating_counts_a_tie_as_half():
 
 def test_a_task_with_more_runs_weighs_no_more():
     uneven = [np.zeros(6), np.ones(2)]
-    assert aggregates.interquartile_mean(uneven) == aggregates.mean(uneven) == pytest.approx(0.5)
+    assert aggregates.interquartile_mean(uneven) == pytest.approx(0.5)
+    assert aggregates.mean(uneven) == 0.5
     even = np.random.default_rng(0).normal(size=(3, 5))
     assert aggregates.interquartile_mean(list(even)) == pytest.approx(
         scipy.stats.trim_mean(even.ravel(), 0.25)
