@@ -69,6 +69,25 @@ CASES = [
     *(Case("values", algo, "CartPole-v1", 475) for algo in NEWER_VALUES),
     *(Case("values", algo, "Acrobot-v1", -85) for algo in NEWER_VALUES),
     *(Case("values", a, "Breakout-MinAtar", 40, None, range(3), True) for a in ("pqn", "rainbow")),
+    Case("suites", "ppo", "pgx/2048", None, {"steps": 300_000}, range(3), True),
+    Case(
+        "suites",
+        "ppo",
+        "xminigrid/MiniGrid-EmptyRandom-6x6",
+        None,
+        {"steps": 300_000},
+        range(3),
+        True,
+    ),
+    Case(
+        "suites",
+        "ppo",
+        "jumanji/Snake-v1",
+        None,
+        {"steps": 1_000_000, "max_episode_steps": 500},
+        range(3),
+        True,
+    ),
     *(Case("control", algo, "Pendulum-v1", -165, {"steps": 20_000}) for algo in ("sac", "td3")),
     *(
         Case("control", algo, env, target, {"steps": steps}, range(3))

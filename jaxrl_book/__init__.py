@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from jaxrl_book.core.state import Beliefs, Info, Policy, TrainState
     from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
     from jaxrl_book.core.values import Transition
+    from jaxrl_book.envs.jax_env import JaxEnv
     from jaxrl_book.errors import InputError, StopTraining, TrainingError
     from jaxrl_book.runs.storage.state_files import load_state, save_state
     from jaxrl_book.settings import setting
@@ -47,6 +48,7 @@ __all__ = [
     "Episodes",
     "Info",
     "InputError",
+    "JaxEnv",
     "Policy",
     "Progress",
     "Replayed",
@@ -103,6 +105,7 @@ _HOMES = (
     "core.values",
     "xla.lowering",
     "runs.storage.state_files",
+    "envs.jax_env",
     "training.watching",
     "api",
 )

@@ -18,6 +18,7 @@ from jaxrl_book.analysis.run import Run
 from jaxrl_book.core.shapes import require_key
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import TrainState
+from jaxrl_book.envs import suites
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.runners import pure
 from jaxrl_book.runners.choose import Layout
@@ -53,10 +54,11 @@ def fit(
     """Train, as `python -m jaxrl_book.train` does. `settings` are its flags: `steps`, `seed`, ...
 
     Fields that `agent` was not given take the preset's values for this kind of environment.
-    `env` is a name, a function that makes a gymnasium environment, a gymnax environment, or the
-    pair that `gymnax.make` returns. `callback` gets each row of `metrics.csv` as a dictionary,
-    and `hook` a `Progress` at each row and each evaluation. Either may raise `StopTraining`.
-    Without `out`, the folder is temporary: it goes when the `Run` does, unless training stopped.
+    `env` is a name, a function that makes a gymnasium environment, a `VectorEnv`, a `JaxEnv`, or
+    an environment of gymnax, pgx, xminigrid or jumanji. `callback` gets each row of `metrics.csv`
+    as a dictionary, and `hook` a `Progress` at each row and each evaluation. Either may raise
+    `StopTraining`. Without `out`, the folder is temporary: it goes when the `Run` does, unless
+    training stopped.
     """
     display, watchers, out = _display(quiet), _watchers(callback, hook), out and as_path("out", out)
     start, layers = None, [{"save_replay": bool(out)}, settings]
@@ -140,8 +142,7 @@ def load(
 
     The other keywords are as for `resume`, but `env` may be another one.
     """
-    is_env = env is None or isinstance(env, str | tuple) or callable(env)
-    if not is_env and not hasattr(env, "default_params"):
+    if not (env is None or isinstance(env, tuple) or callable(env) or hasattr(env, "step")):
         require("env", env, str, "a name, a gymnax environment or a function that makes one")
     return Run(RunFolder(as_path("path", path)), agent, env, env_kwargs, checkpoint=checkpoint)
 
@@ -153,7 +154,8 @@ def make_agent(algo: str, env: Any, *, preset: str = "default", **settings: Any)
 
 def env_spec(env: Any, *, backend: str | None = None) -> Spec:
     """What `agent.init` needs to know of an environment."""
-    return resolve_env(env, RunOptions(backend=backend), False, lambda _: None).codec.spec  # type: ignore[arg-type]
+    options = RunOptions(backend=backend, action_masks=False)  # type: ignore[arg-type]
+    return resolve_env(env, options, False, lambda _: None).codec.spec
 
 
 def check_agent(agent: Agent, env: Any) -> list[str]:
@@ -176,12 +178,13 @@ def train_compiled(
     points: int = 100,
     init_from: Run | TrainState | None = None,
 ) -> pure.Trained:
-    """Train on a gymnax environment as a pure function, to `jit` or `vmap` as you like.
+    """Train on an environment in JAX as a pure function, to `jit` or `vmap` as you like.
 
     It uses `agent` as it is, writes nothing, and returns a learning curve of `points` points.
     """
     require("agent", agent, Agent, _AN_AGENT)
-    options = RunOptions(backend="gymnax", steps=steps, num_envs=num_envs, actors=actors)
+    backend: Any = "jax" if suites.claims(env) else "gymnax"
+    options = RunOptions(backend=backend, steps=steps, num_envs=num_envs, actors=actors)
     points, key = count("points", points, at_most=_MOST_POINTS), require_key(key)
     with jax.ensure_compile_time_eval():
         source = resolve_env(env, options, False, lambda _: None)

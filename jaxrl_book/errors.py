@@ -26,6 +26,7 @@ class StopTraining(Exception):
     """Raise it from a callback or a hook. The run saves, evaluates, and ends as finished."""
 
 
+NO_LEGAL_ACTION = "an action mask allows no action, although the episode has not ended"
 LOST_PEER = "another process of this run has stopped, or cannot be reached"
 # Notes on an exception, which keep its type for whoever catches it in Python.
 FROM_THE_ENVIRONMENT = "The environment raised this."

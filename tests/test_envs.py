@@ -12,11 +12,12 @@ from gymnasium import spaces
 import jaxrl_book as jrl
 from jaxrl_book.envs import atari, names
 from jaxrl_book.envs.spaces import Codec, describe
-from jaxrl_book.runners.evaluation import play
+from jaxrl_book.runners.evaluation import GREEDY, play
 from tests import tiny_envs
 from tests.helpers import KEY, small
 
 BACKENDS = ["gymnax", "envpool", "gymnasium"]
+GREEDILY = np.random.SeedSequence(0), GREEDY
 EMULATORS = ["envpool", "gymnasium"]
 
 
@@ -154,7 +155,7 @@ def test_three_lives_are_one_episode():
         endings.append(env.timestep.terminated[0])
     assert endings == [1, 0, 1, 0, 1] and tally.score[0] == 12
     agent = small("dqn", network="mlp")
-    assert play(agent, agent.init(KEY, env.codec.spec).policy, env) == [12]
+    assert play(agent, agent.init(KEY, env.codec.spec).policy, env, *GREEDILY).returns == [12]
 
 
 def test_evaluation_does_not_favour_short_episodes():
@@ -169,7 +170,10 @@ def test_evaluation_does_not_favour_short_episodes():
 
     agent = small("dqn")
     with opened(lambda: Steady(make())) as env:
-        assert np.mean(play(agent, agent.init(KEY, env.codec.spec).policy, env)) == 5.5
+        assert play(agent, agent.init(KEY, env.codec.spec).policy, env, *GREEDILY).returns == [
+            1,
+            10,
+        ]
 
 
 def test_a_users_gymnax_environment_gets_keys_that_every_sampler_takes():
@@ -209,6 +213,10 @@ def test_nested_observations_become_one_vector():
         ((4, 9, 9, 3), np.uint8, "channels_last", (9, 9, 12)),
         ((2, 2, 1), np.uint8, "vector", (4,)),
         ((10, 5), np.float32, "vector", (50,)),
+        ((2, 3, 48, 48), np.uint8, "channels_last", (48, 48, 6)),
+        ((4, 4, 16), np.uint8, "channels_last", (4, 4, 16)),
+        ((12, 8, 8), np.float32, "channels_first", (12, 8, 8)),
+        ((4, 2, 6, 7), np.float32, "channels_last", (6, 7, 8)),
     ],
 )
 def test_images_are_recognised(shape, dtype, layout, seen_as):
@@ -221,6 +229,7 @@ def test_images_are_recognised(shape, dtype, layout, seen_as):
     [
         ("dqn", spaces.Discrete(4, start=-1), spaces.Discrete(3, start=2)),
         ("sarsa", spaces.MultiBinary(3), spaces.MultiDiscrete([2, 3], start=[5, -1])),
+        ("a2c_nstep", spaces.Discrete(2), spaces.MultiBinary((2, 2))),
         ("a2c_gae", spaces.Box(0, 255, (3, 37, 45), np.uint8), spaces.MultiDiscrete([[2], [3]])),
         (
             "ppo",
@@ -240,7 +249,7 @@ def test_training_and_the_actor_send_only_actions_in_the_space(algo, observation
         num_envs=2,
         eval_episodes=0,
     )
-    assert len(received) >= 120 and len(np.unique(received)) >= 3
+    assert len(received) >= 120 and len(np.unique(received, axis=0)) >= 3
     assert action.contains(jrl.load(run.path).actor()(observation.sample()))
 
 

@@ -48,7 +48,12 @@ def train(algo, env, steps=4_000, **options):
         settings.pop("lstm_size", None)
     if algo == "sac":
         settings |= {"temperature": 1e-3, "learn_temperature": False}
-    plan = make_plan(algo, env, layers=[settings, {"steps": steps, "num_envs": 4} | options])
+    switches = {"rainbow": {"exploration": "greedy"}}.get(algo, {})
+    if algo in CONTINUOUS_ONLY:
+        switches = {"target_update": "polyak", "polyak": 0.05}
+    plan = make_plan(
+        algo, env, layers=[settings, switches, {"steps": steps, "num_envs": 4} | options]
+    )
     episodes, done = [], 0
     with contextlib.closing(plan.layout.runner([plan.agent], [0], threading.Event())) as runner:
         while done < steps:

@@ -8,6 +8,7 @@ import pytest
 from jaxrl_book.core.spec import Discrete, Observation, Spec
 from jaxrl_book.networks import Torso, recurrent
 from jaxrl_book.xla import lowering
+from jaxrl_book.xla.elementwise import cos_pi
 from tests.helpers import KEY, assert_close, noisy, random_state, small
 
 
@@ -118,3 +119,8 @@ def test_the_residual_torso_equals_pytorchs():
         for block in (f"conv_{stage}_0", f"conv_{stage}_1"):
             x = x + conv(f"{block}_1", conv(f"{block}_0", x.relu()).relu())
     assert_close(jax.jit(torso.apply)(params, obs), x.relu().permute(0, 2, 3, 1).flatten(1).numpy())
+
+
+def test_the_quick_cosine_is_the_cosine():
+    x = np.linspace(-3, 64, 10_000, dtype=np.float32).reshape(-1, 10)
+    np.testing.assert_allclose(cos_pi(x), np.cos(np.pi * np.float64(x)), atol=3e-7)

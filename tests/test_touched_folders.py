@@ -66,7 +66,7 @@ RESAVED = {
 @pytest.mark.parametrize("how", RESAVED)
 def test_a_resaved_log_reads_the_same(original, copy, how):
     for log, expected in zip(
-        RunFolder(copy).logs, (original.metrics, original.episodes), strict=True
+        RunFolder(copy).logs[:2], (original.metrics, original.episodes), strict=True
     ):
         edit(log.path, RESAVED[how])
         assert same(log.read(), expected)

@@ -69,7 +69,7 @@ class AsyncValueAgent(q_values.Fields, target_network.Fields, exploration.Fields
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
     ) -> Acted:
         q = self.action_values(policy, timestep.obs)
-        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     @abc.abstractmethod
@@ -128,5 +128,6 @@ class AsyncNStepQ(AsyncValueAgent):
         self, state: TrainState, trajectory: Trajectory, q: jax.Array, q_target: jax.Array
     ) -> jax.Array:
         t = self.one_step_transitions(state, trajectory, q, q_target)
-        segment = returns.Segment(t.reward, t.discount, trajectory.continues, q_target.max(-1))
+        best = q_values.of_legal(state, q_target, trajectory.timestep.action_mask).max(-1)
+        segment = returns.Segment(t.reward, t.discount, trajectory.continues, best)
         return self.target_fn(segment) if self.target_fn else returns.lambda_returns(segment, 1.0)

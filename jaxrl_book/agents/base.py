@@ -21,11 +21,13 @@ from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Beliefs, Carry, Info, Policy, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError, require
+from jaxrl_book.networks import flax_modules, own
 from jaxrl_book.networks.layers import Style
-from jaxrl_book.networks.torsos import CustomTorso, Torso, check_architecture
+from jaxrl_book.networks.torsos import Torso, check_architecture
 from jaxrl_book.settings import register_floats_as_leaves, setting
 
 Acted = tuple[jax.Array, Carry, dict[str, jax.Array]]
+gradient_of = optimizer.gradient  # for workers, who leave applying it to another
 
 _OUR_NETWORK = {"network": ("auto", "mlp", "nature", "small", "minatar", "residual")}
 
@@ -41,9 +43,10 @@ class Agent(optimizer.Fields, abc.ABC):
         at_least=1,
         at_most=2**62,
     )
-    network: Literal["auto", "mlp", "nature", "small", "minatar", "residual"] | nn.Module = setting(
-        "auto", "Torso. auto picks mlp, minatar or nature by the observation."
+    network: Literal["auto", "mlp", "nature", "small", "minatar", "residual"] | Callable = setting(
+        "auto", "Torso. auto picks mlp, minatar or nature. In Python, also a flax module."
     )
+    obs_by_name: bool = setting(False, "Give your own network a Dict observation as a dictionary.")
     hidden_sizes: tuple[int, ...] | None = setting(
         None,
         "Dense layers of the torso. none is 64,64 for mlp, 512 for nature, 256 for small and "
@@ -125,6 +128,10 @@ class Agent(optimizer.Fields, abc.ABC):
         """Raise an `InputError` if this agent cannot work in such an environment."""
         if isinstance(self.network, str):
             check_architecture(self.network, spec)
+            if self.obs_by_name:
+                raise InputError("obs_by_name has no effect unless network is a module of your own")
+        else:
+            own.check(self._own_torso(spec))
         if self.motion_gain is not None and spec.parts[0].layout != "frames":
             raise InputError("motion_gain needs stacked Atari frames; set it to none")
 
@@ -188,10 +195,8 @@ class Agent(optimizer.Fields, abc.ABC):
         axis_name: str | None,
     ) -> tuple[TrainState, Info]:
         """One optimiser step on `loss(params)`."""
-        params = masked.per_device(state.params, axis_name)
-        (value, info), grads = jax.value_and_grad(loss, has_aux=True)(params)
-        grads, metrics = masked.average((grads, {"loss": value, **info.metrics}), axis_name)
-        return self.apply(state, grads), info.replace(metrics=metrics)
+        grads, info = optimizer.gradient(self, state, loss, axis_name)
+        return self.apply(state, grads), info
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
         """Apply a gradient, which may have been computed at older parameters."""
@@ -230,5 +235,7 @@ class Agent(optimizer.Fields, abc.ABC):
     def torso(self, spec: Spec) -> nn.Module:
         if isinstance(self.network, str):
             return Torso(spec, self.network, self.hidden_sizes, self.style)
-        # A copy, or flax would tie the weights of an actor and a separate critic.
-        return CustomTorso(spec, self.network.copy(parent=None))
+        return self._own_torso(spec)
+
+    def _own_torso(self, spec: Spec) -> own.OwnTorso:
+        return own.OwnTorso(spec, flax_modules.adapter_for(self.network), self.obs_by_name)

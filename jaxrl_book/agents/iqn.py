@@ -105,7 +105,7 @@ class IQN(
     ) -> Acted:
         policy = policy if greedy else noisy_layers.acting(self, policy, key)
         q = self.action_values(policy, timestep.obs)
-        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(
@@ -132,10 +132,10 @@ class IQN(
             q_target_next=self.forward(slow, state, w.next_obs, target_taus),
             q_online_next=self.forward(frozen, state, w.next_obs, target_taus),
         )
+        t = q_values.among_legal(state, t, w)
         if self.target_fn is None:
-            chooser = self.forward(
-                frozen if self.double_q else slow, state, w.next_obs, policy_taus
-            )
+            z = self.forward(frozen if self.double_q else slow, state, w.next_obs, policy_taus)
+            chooser = q_values.of_legal(state, z, w.next_action_mask)
             target = losses.quantile_target(t.reward, t.discount, t.q_target_next, chooser)
         else:
             target = self.target_fn(t)

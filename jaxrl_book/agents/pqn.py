@@ -85,13 +85,14 @@ class PQN(minibatches.Fields, q_values.Fields, exploration.Fields, Agent):
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
     ) -> Acted:
         q = self.action_values(policy, timestep.obs)
-        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def with_targets(self, state: TrainState, batch: Batch) -> Batch:
         """The batch, with G in its extras."""
         t = batch.trajectory
         q = self.action_values(state.policy, t.timestep.obs)
+        q = q_values.of_legal(state, q, t.timestep.action_mask)
         segment = Segment(self.rewards(t.timestep)[1:], t.discounts(self.gamma), t.continues, q)
         if self.target_fn is None:
             g = returns.q_lambda_returns(segment, self.q_lambda)

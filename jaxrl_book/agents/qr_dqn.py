@@ -85,7 +85,7 @@ class QRDQN(
     ) -> Acted:
         policy = policy if greedy else noisy_layers.acting(self, policy, key)
         q = self.action_values(policy, timestep.obs)
-        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def quantile_target(self, t: Transition) -> jax.Array:

@@ -131,7 +131,7 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
     ) -> Acted:
         step, last_action = jax.tree.map(lambda x: x[None], (timestep, carry["action"]))
         memory, q = self.unroll(policy.params, policy, carry["memory"], step, last_action)
-        index = q[0].argmax(-1) if greedy else self.explore(policy, carry, q[0], key)
+        index = exploration.best_or_explore(self, policy, carry, timestep, q[0], key, greedy)
         carry = carry | {"memory": memory, "action": index}
         return policy.spec.discrete().from_index(index), carry, {}
 
@@ -168,8 +168,8 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
         t = t._replace(
             reward=ahead.reward,
             discount=ahead.discount,
-            q_target_next=jnp.take_along_axis(q_target, ahead.index[..., None], 0),
-            q_online_next=jnp.take_along_axis(q, ahead.index[..., None], 0),
+            q_target_next=jnp.take_along_axis(t.q_target_next, ahead.index[..., None] - 1, 0),
+            q_online_next=jnp.take_along_axis(t.q_online_next, ahead.index[..., None] - 1, 0),
         )
         target = (self.target_fn or (double_q_target if self.double_q else q_learning_target))(t)
         if self.rescale_eps is not None:

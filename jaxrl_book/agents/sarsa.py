@@ -63,7 +63,7 @@ class SARSA(q_values.Fields, exploration.Fields, Agent):
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
     ) -> Acted:
         q = self.action_values(policy, timestep.obs)
-        index = q.argmax(-1) if greedy else self.explore(policy, carry, q, key)
+        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(

@@ -1,5 +1,7 @@
 """A trained agent for your own environment loop."""
 
+import math
+import warnings
 from typing import Any
 
 import jax
@@ -7,9 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.agents.parts import q_values
+from jaxrl_book.core.spec import Discrete
 from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
 from jaxrl_book.core.stream import TimeStep
-from jaxrl_book.envs.gymnax_env import select_streams
+from jaxrl_book.envs.compiled import select_streams
+from jaxrl_book.envs.infos import MASK, one_mask
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.evaluation import GREEDY, Manner, choose
@@ -17,7 +22,10 @@ from jaxrl_book.runners.evaluation import GREEDY, Manner, choose
 
 @jax.jit
 def beliefs_of(agent: Agent, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
-    return agent.beliefs(state, carry, timestep)
+    found = agent.beliefs(state, carry, timestep)
+    if found.q is None or timestep.action_mask is None:
+        return found
+    return found.replace(value=q_values.of_legal(state, found.q, timestep.action_mask).max(-1))
 
 
 def remembers(agent: Agent, policy: Policy) -> bool:
@@ -64,9 +72,13 @@ class Actor:
                 raise InputError(f"which must be {len(self._first)} booleans, not {which!r:.60}")
             self._first = self._first | np.asarray(which)
 
-    def __call__(self, obs: Any, reward: Any = 0.0) -> Any:
-        """`reward` is the one that came with `obs`. Only R2D2 with `feed_back` reads it."""
+    def __call__(self, obs: Any, reward: Any = 0.0, *, action_mask: Any = None) -> Any:
+        """`reward` is the one that came with `obs`. Only R2D2 with `feed_back` reads it.
+
+        An `action_mask` that is part of `obs` need not be given again.
+        """
         timestep, is_batch = self._encoded(obs)
+        timestep = self._masked(timestep, obs, action_mask, is_batch)
         rows, reward = len(timestep.first), np.asarray(reward)
         if reward.size not in (1, rows) or reward.dtype.kind not in "biuf":
             each = f", or one for each of {rows} rows" * is_batch
@@ -107,6 +119,23 @@ class Actor:
         except (TypeError, ValueError, LookupError) as error:
             what = "a batch" if self._batched else "one observation of the environment, or a batch"
             raise InputError(f"obs must be {what}: {error}") from error
+
+    def _masked(self, timestep: TimeStep, obs: Any, mask: Any, is_batch: bool) -> TimeStep:
+        if mask is None and self._codec.masks == "observation":
+            mask = obs[MASK]
+        if mask is None:
+            if self._codec.masks:
+                warnings.warn(
+                    "this agent trained with action masks: pass action_mask=", stacklevel=3
+                )
+            return timestep
+        if not isinstance(space := self._state.spec.action, Discrete):
+            raise InputError("action_mask needs discrete actions")
+        shape = len(timestep.first), sum(space.factors)
+        flat = self._codec.mask_in({MASK: mask}) if is_batch else one_mask(mask)
+        if flat.size != math.prod(shape) or flat.dtype.kind not in "biuf":
+            raise InputError(f"action_mask needs {shape[1]} booleans for each observation")
+        return timestep.replace(action_mask=flat.reshape(shape) != 0)
 
     def _carry_for(self, rows: int) -> tuple[Carry, np.ndarray]:
         first, spec = self._first, self._state.spec

@@ -1,6 +1,6 @@
 """A run as Python sees it: loaded from its folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from jaxrl_book.analysis import video as videos
 from jaxrl_book.analysis.actor import Actor
 from jaxrl_book.analysis.export import export_policy
 from jaxrl_book.core.state import Beliefs, TrainState
+from jaxrl_book.envs.infos import logged_names
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners import evaluation
@@ -26,12 +27,12 @@ from jaxrl_book.settings.fields import Rule
 from jaxrl_book.settings.parsing import convert, count
 
 
-def _read_now(log: Log) -> Callable[[], dict[str, np.ndarray]]:
+def _read_now(log: Log, also: Sequence[str]) -> Callable[[], dict[str, np.ndarray]]:
     """A log that cannot be read stops only those who ask for it."""
     try:
-        columns = log.read()
+        columns = log.read(also)
     except InputError:
-        return log.read
+        return lambda: log.read(also)
     return lambda: columns
 
 
@@ -55,7 +56,8 @@ class Run:
         self.config: dict[str, Any] = folder.read_config()
         self.summary: dict[str, Any] = folder.read_summary()
         self.agent, self._options = saved_settings(folder, agent, env_kwargs)
-        self._metrics, self._episodes, self._evaluations = map(_read_now, folder.logs)
+        logs = (_read_now(log, logged_names(self._options.info_keys)) for log in folder.logs)
+        self._metrics, self._episodes, self._evaluations = logs
         self._codec, warn = folder.read_codec(), Display().warn
         self._find_source: Callable[[], Source] = lambda: (
             source or saved_source(folder, self._options, env, warn)
@@ -85,19 +87,25 @@ class Run:
             self.agent, self.state, self._codec, manner, RunOptions(seed=seed).seed, batched
         )
 
-    def beliefs(self, obs: Any) -> Beliefs:
+    def beliefs(self, obs: Any, *, action_mask: Any = None) -> Beliefs:
         """What the agent makes of one observation, or of a batch, as an episode's first."""
-        (actor := self.actor())(obs)
+        (actor := self.actor())(obs, action_mask=action_mask)
         return actor.beliefs()
 
     def evaluate(
         self, episodes: int = 10, seed: int = 0, *, sample: bool = False, epsilon: float = 0.0
     ) -> list[float]:
         """The raw returns of fresh episodes, played as by `actor`."""
+        return self.play(episodes, seed, sample=sample, epsilon=epsilon)["returns"]
+
+    def play(
+        self, episodes: int = 10, seed: int = 0, *, sample: bool = False, epsilon: float = 0.0
+    ) -> dict[str, Any]:
+        """As `evaluate`, with `returns`, `mean_return`, and the means of any logged `info`."""
         episodes = count("episodes", episodes, at_most=MOST_EPISODES)
         seed, manner = RunOptions(seed=seed).seed, self._manner(sample, epsilon)
-        policy = self.state.policy
-        return evaluation.evaluate(self.agent, policy, self._source, episodes, seed, manner).returns
+        how = episodes, seed, manner, self._options.streams
+        return evaluation.evaluate(self.agent, self.state.policy, self._source, *how).summary()
 
     def record(
         self,

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import statistics
 import sys
 from pathlib import Path
 
@@ -38,16 +37,18 @@ def main(argv: list[str]) -> None:
     # An environment that prints must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr):
         run = load(args["run"], checkpoint=args["checkpoint"])
-        returns = run.evaluate(args["episodes"], args["seed"], **how)
+        played = run.play(args["episodes"], args["seed"], **how)
         if "video" in args:
             score = run.record(args["video"], args["seed"], beliefs="beliefs" in args, **how)
             print(f"Recorded an episode with return {score:.1f} in {args['video']}")
-    mean, steps = statistics.fmean(returns), int(run.state.steps)
+    mean, returns, steps = played["mean_return"], played["returns"], int(run.state.steps)
     if "json" in args:
-        print(json.dumps({"mean_return": mean, "returns": returns, "env_steps": steps}))
+        print(json.dumps(played | {"env_steps": steps}))
     else:
         manner = Manner(how["sample"], float(how["epsilon"]))
         print(
             f"Mean return {mean:.1f} over {len(returns)} {manner} episode(s), from "
             f"{min(returns):.1f} to {max(returns):.1f}, after {steps:,} steps of training."
         )
+        for name, value in played.get("info", {}).items():
+            print(f"Mean {name}: {value:.4g}")

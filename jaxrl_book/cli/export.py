@@ -20,9 +20,10 @@ def main(argv: list[str]) -> None:
     run.export(path)
     program = jax.export.deserialize(bytearray(path.read_bytes()))
     inputs = jax.tree.unflatten(program.in_tree, [x.str_short() for x in program.in_avals])[0]
-    names = ("obs", "reward", "first", "memory")[: len(inputs)]
+    remembers = len(inputs) > 2
+    names = ("obs", *("reward", "first", "memory") * remembers, "action_mask")[: len(inputs)]
     print(f"Wrote the policy of step {int(run.state.steps):,} to {path}. To use it:\n")
     print(f"    policy = jax.export.deserialize(bytearray(open({str(path)!r}, 'rb').read()))")
-    print(f"    action{', memory' * (len(inputs) > 1)} = policy.call({', '.join(names)})\n")
+    print(f"    action{', memory' * remembers} = policy.call({', '.join(names)})\n")
     for name, shape in zip(names, inputs, strict=True):
         print(f"{name}: {shape}")

@@ -96,6 +96,8 @@ def add_fields(
             group.add_argument(flag_for(f"no_{name}"), dest=name, **negation)  # type: ignore[arg-type]
         elif origins[0] in (int, float, tuple, str):
             options["metavar"] = {int: "N", float: "X", tuple: "N,N", str: "TEXT"}[origins[0]]
+            if str in typing.get_args(kinds[0]):
+                options["metavar"] = "NAME,NAME"
             if origins[0] is tuple and several:
                 options["nargs"] = "+"
         else:

@@ -95,7 +95,7 @@ def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, 
 
 
 def _takes_a_list(request: Request, name: str) -> bool:
-    classes = [*ALGORITHMS.values(), request.agent_class or Agent]
+    classes = [*ALGORITHMS.values(), request.agent_class or Agent, RunOptions]
     return any(name in fields_of(cls) and fields_of(cls)[name].takes(tuple) for cls in classes)
 
 

@@ -57,7 +57,10 @@ def normalize_obs(spec: Spec, moments: Any, obs: Any) -> Any:
     Pixels share one deviation, because one that rarely changes has almost none of its own.
     """
     if moments is None:
-        return obs
+        if not any(part.scale for part in spec.parts):
+            return obs
+        # Other bytes stay bytes, which a convolution scales for less.
+        return jax.tree.map(lambda p, x: _as_float(p, x) if p.scale else x, spec.observation, obs)
 
     def normalize(part: Observation, stats: Moments, x: jax.Array) -> jax.Array:
         centred = _as_float(part, x) - stats.mean
@@ -69,4 +72,5 @@ def normalize_obs(spec: Spec, moments: Any, obs: Any) -> Any:
 
 
 def _as_float(part: Observation, x: jax.Array) -> jax.Array:
-    return x.astype(jnp.float32) * (1 / 255 if part.is_image and x.dtype == jnp.uint8 else 1)
+    scale = part.scale or (255 if part.is_image and x.dtype == jnp.uint8 else 1)
+    return x.astype(jnp.float32) * (1 / scale)

@@ -20,12 +20,14 @@ class Observation:
     """One array of an observation.
 
     `frames` is channels-first, and promises that the channels are the episode's last few frames,
-    with the first frame repeated at the start. Replay then stores each frame once.
+    with the first frame repeated at the start. Replay then stores each frame once. An image is
+    divided by its `scale`, or without one by 255 if it holds bytes.
     """
 
     shape: tuple[int, ...]
     dtype: str = "float32"
     layout: Literal["vector", "channels_first", "channels_last", "frames"] = "vector"
+    scale: float | None = None
 
     @property
     def is_image(self) -> bool:
@@ -34,6 +36,16 @@ class Observation:
     @property
     def shortest_side(self) -> int:
         return min(self.shape[:2] if self.layout == "channels_last" else self.shape[1:])
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where one array of a Dict or Tuple observation lies: in a part, or a slice of the vector."""
+
+    path: tuple[str | int, ...]
+    part: int
+    start: int = 0
+    shape: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,19 @@ class Discrete:
 
     def from_index(self, index: jax.Array) -> jax.Array:
         return jnp.stack(jnp.unravel_index(index, self.factors), axis=-1) if self.shape else index
+
+    def by_factor(self, x: Any) -> list[Any]:
+        """[..., sum of the sizes], as a mask or logits are laid out, in a piece for each factor."""
+        ends = np.cumsum(self.factors)
+        return [x[..., end - size : end] for size, end in zip(self.factors, ends, strict=True)]
+
+    def joint_mask(self, action_mask: Any) -> Any:
+        """From a mask or None, one over the joint actions: [..., count], or None."""
+        if action_mask is None or not self.shape:
+            return action_mask
+        choices = np.unravel_index(np.arange(self.count), self.factors)
+        pieces = zip(self.by_factor(jnp.asarray(action_mask, bool)), choices, strict=True)
+        return jnp.stack([piece[..., choice] for piece, choice in pieces]).all(0)
 
 
 @dataclass(frozen=True)
@@ -106,6 +131,8 @@ class Spec:
     observation: Observation | tuple[Observation, ...]
     action: Discrete | Continuous
     time_limit: int | None = None
+    has_action_mask: bool = False
+    entries: tuple[Entry, ...] = ()
 
     @classmethod
     def vector(
@@ -158,6 +185,29 @@ class Spec:
 
     def zero_obs(self, *batch: int) -> Any:
         return jax.tree.map(lambda p: jnp.zeros(batch + p.shape, p.dtype), self.observation)
+
+    def all_legal(self, *batch: int) -> np.ndarray | None:
+        """An action mask that allows everything, if the environment gives masks."""
+        if not self.has_action_mask:
+            return None
+        return np.ones((*batch, sum(self.discrete().factors)), bool)
+
+    def by_name(self, parts: list[jax.Array]) -> Any:
+        """From a batch of each part, the environment's own nesting of dictionaries and tuples."""
+
+        def nested(entries: list[Entry], depth: int) -> Any:
+            if len((one := entries[0]).path) > depth:
+                keys = dict.fromkeys(entry.path[depth] for entry in entries)
+                items = {
+                    k: nested([e for e in entries if e.path[depth] == k], depth + 1) for k in keys
+                }
+                return tuple(items.values()) if isinstance(one.path[depth], int) else items
+            if one.shape is None:
+                return parts[one.part]
+            piece = parts[one.part][:, one.start : one.start + math.prod(one.shape)]
+            return piece.reshape(len(piece), *one.shape)
+
+        return nested(list(self.entries), 0)
 
     def zero_action(self, *batch: int) -> jax.Array:
         return jnp.zeros(batch + self.action.shape, self.action.dtype)

@@ -4,6 +4,8 @@ An environment resets on the step *after* an ending, so a final observation has 
 and no `next_obs` is stored. The step out of that row is not a transition: `valid` marks it.
 """
 
+import functools
+import operator
 from typing import Any
 
 import jax
@@ -18,27 +20,42 @@ from jaxrl_book.errors import InputError, require
 
 
 class TimeStep(struct.PyTreeNode):
-    """What the environment shows. `reward` was earned on arriving at `obs`."""
+    """What the environment shows. `reward` was earned on arriving at `obs`.
+
+    Any `action_mask` is [..., actions], and true for those that are legal at `obs`. Where an action
+    is several choices, their masks lie end to end.
+    """
 
     obs: Any
     reward: Any
     first: Any
     terminated: Any
     truncated: Any
+    action_mask: Any = None
 
     @property
     def last(self) -> Any:
         return self.terminated | self.truncated
 
+    def is_stuck(self, spec: Spec) -> Any:
+        """Whether the episode goes on although its `action_mask` allows nothing."""
+        empty = (~piece.any(-1) for piece in spec.discrete().by_factor(self.action_mask))
+        return functools.reduce(operator.or_, empty) & ~self.last
+
     @classmethod
-    def start(cls, obs: Any) -> "TimeStep":
+    def start(cls, obs: Any, action_mask: Any = None) -> "TimeStep":
         """The first step of an episode in each of a batch of environments."""
         if not all(map(np.ndim, jax.tree.leaves(obs) or [0])):
             raise InputError(
                 "obs must be an array, or a tuple of arrays, with a leading batch axis"
             )
         no = np.zeros(len(jax.tree.leaves(obs)[0]), bool)
-        return cls(obs, no.astype(np.float32), ~no, no, no)
+        return cls(obs, no.astype(np.float32), ~no, no, no, action_mask)
+
+    @classmethod
+    def blank(cls, spec: Spec, streams: int) -> "TimeStep":
+        """A first step with the shapes of the environment's."""
+        return cls.start(spec.zero_obs(streams), spec.all_legal(streams))
 
 
 class Trajectory(struct.PyTreeNode):
@@ -99,6 +116,7 @@ class Batch(struct.PyTreeNode):
         *,
         next_action: Any = None,
         weight: Any = None,
+        next_action_mask: Any = None,
     ) -> "Batch":
         """A batch of B separate transitions. The SARSA agents also need `next_action`."""
         obs, next_obs = _arrays("obs", obs), _arrays("next_obs", next_obs)
@@ -118,6 +136,12 @@ class Batch(struct.PyTreeNode):
         ending = jnp.asarray(terminated, bool), jnp.asarray(truncated, bool)
         arrival = TimeStep(next_obs, jnp.asarray(reward, jnp.float32), no, *ending)
         steps, actions = [TimeStep(obs, jnp.zeros(size), no, no, no), arrival], [action]
+        if next_action_mask is not None:
+            legal = array("next_action_mask", next_action_mask, bool)
+            arrival = arrival.replace(
+                action_mask=expect("next_action_mask", legal, size + legal.shape[-1:])
+            )
+            steps = [steps[0].replace(action_mask=jnp.ones_like(legal)), arrival]
         if next_action is not None:
             # A second step that only carries the action: `first` keeps it out of every loss.
             actions.append(expect("next_action", array("next_action", next_action), action.shape))
@@ -144,6 +168,10 @@ class Batch(struct.PyTreeNode):
             column = expect(name, getattr(timestep, name), (time + 1, size))
             if name != "reward" and column.dtype != bool:
                 raise InputError(f"{name} must hold booleans, not {column.dtype}")
+        if timestep.action_mask is not None:
+            if not isinstance(spec.action, Discrete):
+                raise InputError("action_mask needs discrete actions")
+            expect("action_mask", timestep.action_mask, (time + 1, size, sum(spec.action.factors)))
         for name, extra in trajectory.extras.items():
             expect(f"extras[{name!r}]", extra, (time, size, *extra.shape[2:]))
         expect("weight", self.weight, (size,))

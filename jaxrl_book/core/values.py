@@ -15,6 +15,7 @@ class Transition(NamedTuple):
 
     With n-step returns, `reward` and `discount` cover all n steps and "next" is n steps on.
     The `q_` arrays end in an action axis; for C51 they are probabilities, [B, actions, atoms].
+    Illegal actions have been ruled out in them, as by `masked.rule_out`.
     """
 
     action: jax.Array

@@ -49,8 +49,16 @@ def parse_name(name: str) -> tuple[str, float] | None:
         return game, 0.0
     if (version == "5" and not variant) or (version in ("0", "4") and variant):
         return game, 0.0 if version == "4" else 0.25
-    why = "skips a random number of frames" if version in ("0", "4") else "does not exist"
-    raise InputError(f"{name} {why}; use {game}, ALE/{game}-v5 or {game}NoFrameskip-v4")
+    return None
+
+
+def refuse_lookalike(name: str) -> None:
+    """For a name that no backend has."""
+    if (match := _NAME.fullmatch(name)) and (parsed := parse_name(match[1])):
+        game, is_old = parsed[0], match[3] in ("0", "4")
+        why = "skips a random number of frames" if is_old else "does not exist"
+        raw = f"; or ale_py:{name} for gymnasium's own, with no preprocessing" * is_old
+        raise InputError(f"{name} {why}; use {game}, ALE/{game}-v5 or {game}NoFrameskip-v4{raw}")
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class Protocol:
     sticky_actions: float
     life_loss: bool
     time_limit: int
+    full_action_set: bool = False
 
     def __str__(self) -> str:
         return (
@@ -66,6 +75,7 @@ class Protocol:
             f"sticky actions {self.sticky_actions:g}, a lost life "
             f"{'ends' if self.life_loss else 'does not end'} an episode for learning, "
             f"raw whole-game scores, at most {self.time_limit:,} steps"
+            f"{', all 18 actions' * self.full_action_set}"
         )
 
     def action_names(self) -> list[str]:
@@ -74,7 +84,8 @@ class Protocol:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         ale = ale_py.ALEInterface()
         ale.loadROM(str(ale_py.roms.get_rom_path(games()[self.game])))
-        return [action.name for action in ale.getMinimalActionSet()]
+        actions = ale.getLegalActionSet() if self.full_action_set else ale.getMinimalActionSet()
+        return [action.name for action in actions]
 
     def codec(self) -> Codec:
         observation = {"type": "Box", "shape": [STACK, SIDE, SIDE], "dtype": "uint8"}
@@ -111,6 +122,7 @@ class EnvpoolEmulator(Emulator):
             noop_max=NOOP_MAX,
             repeat_action_probability=protocol.sticky_actions,
             max_episode_steps=protocol.time_limit,
+            full_action_space=protocol.full_action_set,
         )
 
     def reset(self) -> tuple[np.ndarray, np.ndarray]:
@@ -147,6 +159,7 @@ class AleEmulator(Emulator):
                 repeat_action_probability=protocol.sticky_actions,
                 max_num_frames_per_episode=protocol.time_limit * FRAME_SKIP,
                 reward_clipping=False,
+                full_action_space=protocol.full_action_set,
             )
             for _ in seeds
         ]

@@ -8,8 +8,42 @@ from typing import Any
 import numpy as np
 
 from jaxrl_book.core.stream import TimeStep
+from jaxrl_book.envs import infos
 from jaxrl_book.envs.host import HostEnv
-from jaxrl_book.envs.spaces import Codec
+from jaxrl_book.envs.reading import Found
+from jaxrl_book.envs.spaces import Codec, describe
+from jaxrl_book.errors import InputError, unknown
+
+_MASKS = (infos.MASK, "legal_action_mask")
+
+
+def look_at(task: str, options: dict[str, Any], info_keys: tuple[str, ...]) -> Found:
+    import envpool
+
+    try:
+        spec = envpool.make_spec(task, **options)
+    except (TypeError, ValueError, AssertionError, ImportError, OSError) as error:
+        raise InputError(f"envpool cannot make {task}: {error}") from error
+    outputs = spec.state_array_spec
+    if spec.config.max_num_players > 1:
+        raise InputError(f"{task} is for several players, which is not supported")
+    if len(outputs["reward"].shape) > 1:
+        raise InputError(f"{task} gives several rewards on each step, and agents need one")
+    if getattr(spec.config, "auto_reset", False):
+        raise InputError(f"{task} resets in the same step; use the task that does not auto-reset")
+    info = {
+        name.removeprefix("info:"): x for name, x in outputs.items() if name.startswith("info:")
+    }
+    for name in info_keys:
+        if name not in (*info, "elapsed_step"):
+            raise unknown(f"entry of {task}'s info", name, info)
+    with quiet_spaces():
+        observation = describe(spec.gymnasium_observation_space, "observation")
+        action = describe(spec.gymnasium_action_space, "action")
+    shapes = [tuple(n for n in info[name].shape if n > 0) for name in _MASKS if name in info]
+    masks = {"info": shapes[0]} if shapes else {}
+    limit = spec.config.max_episode_steps
+    return Found(observation, action, limit if limit < 2**31 - 1 else None, task, masks)
 
 
 @contextlib.contextmanager
@@ -39,22 +73,28 @@ def step_pool(pool: Any, action: np.ndarray, ids: np.ndarray | None) -> Any:
 class EnvpoolEnv(HostEnv):
     releases_interpreter = True
 
-    def __init__(self, pool: Any, codec: Codec) -> None:
-        self.streams, self.codec, self._pool = len(pool), codec, pool
+    def __init__(self, pool: Any, codec: Codec, info_keys: tuple[str, ...]) -> None:
+        self.streams, self.codec, self._pool, self._info_keys = len(pool), codec, pool, info_keys
 
     def reset(self) -> TimeStep:
-        self.timestep = TimeStep.start(self.codec.encode(self._pool.reset()[0]))
-        return self.timestep
+        obs, info = self._pool.reset()
+        return self.show(TimeStep.start(self.codec.encode(obs), self._mask(obs, info)))
 
     def advance(self, action: np.ndarray, ids: np.ndarray | None) -> TimeStep:
         first = self.timestep.last if ids is None else self.timestep.last[ids]
-        obs, reward, terminated, truncated, _ = step_pool(
-            self._pool, self.codec.decode(action), ids
-        )
-        self.mark_over(terminated | truncated, ids)
-        return TimeStep(
-            self.codec.encode(obs), reward.astype(np.float32), first, terminated, truncated
-        )
+        obs, reward, *ends, info = step_pool(self._pool, self.codec.decode(action), ids)
+        self.mark_over(over := ends[0] | ends[1], ids)
+        names, self.numbers = infos.logged_names(self._info_keys), {}
+        for row in over.nonzero()[0]:
+            own = infos.numbers_in(infos.row_of(info, row, names), self._info_keys)
+            self.numbers[row if ids is None else ids[row]] = own
+        reward, mask = reward.astype(np.float32), self._mask(obs, info)
+        return TimeStep(self.codec.encode(obs), reward, first, ends[0], ends[1], mask)
+
+    def _mask(self, obs: Any, info: dict[str, Any]) -> Any:
+        if self.codec.masks == "info":
+            return self.codec.mask_in({infos.MASK: next(info[n] for n in _MASKS if n in info)})
+        return self.codec.masks and self.codec.mask_in(obs)
 
     def render(self) -> np.ndarray:
         return np.array(self._pool.render()[0])

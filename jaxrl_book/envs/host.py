@@ -1,6 +1,8 @@
 """The interface of a batch of environments that run outside JAX."""
 
 import abc
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import jax
@@ -8,13 +10,17 @@ import numpy as np
 
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.spaces import Codec
+from jaxrl_book.errors import NO_LEGAL_ACTION, TrainingError
 
 
 class HostEnv(abc.ABC):
     """Environments that reset on the step after an ending, and ignore that step's action.
 
     `episode_over` says which streams finished a scored episode on the latest step. On Atari that
-    is a whole game, although `terminated` may also mark a lost life.
+    is a whole game, although `terminated` may also mark a lost life. `numbers` has, by stream, what
+    is to be logged from their `info`.
+
+    With `resets_apart`, streams cannot reset while others step: step only those that have ended.
     """
 
     streams: int
@@ -22,6 +28,8 @@ class HostEnv(abc.ABC):
     timestep: TimeStep
     episode_over: np.ndarray
     releases_interpreter = False  # whether other Python threads can run during a step
+    resets_apart = False
+    numbers: Mapping[int, dict[str, float]] = MappingProxyType({})
 
     @abc.abstractmethod
     def reset(self) -> TimeStep:
@@ -41,11 +49,16 @@ class HostEnv(abc.ABC):
     def step(self, action: np.ndarray, active: np.ndarray | None = None) -> TimeStep:
         """Streams that are not `active` wait: they show their last step again, with no reward."""
         if active is None or active.all():
-            self.timestep = self.advance(action, None)
-            return self.timestep
+            return self.show(self.advance(action, None))
         ids = np.flatnonzero(active)
-        self.timestep = merge(self.waiting(), self.advance(action[ids], ids), ids)
-        return self.timestep
+        return self.show(merge(self.waiting(), self.advance(action[ids], ids), ids))
+
+    def show(self, timestep: TimeStep) -> TimeStep:
+        """Make it the latest step."""
+        if timestep.action_mask is not None and timestep.is_stuck(self.codec.spec).any():
+            raise TrainingError(NO_LEGAL_ACTION)
+        self.timestep = timestep
+        return timestep
 
     def waiting(self) -> TimeStep:
         return self.timestep.replace(reward=np.zeros(self.streams, np.float32))

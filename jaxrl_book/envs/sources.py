@@ -2,20 +2,17 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from jaxrl_book.cores import cores
-from jaxrl_book.envs import atari
-from jaxrl_book.envs.envpool_env import EnvpoolEnv, make_pool, quiet_spaces
-from jaxrl_book.envs.gymnasium_env import GymnasiumEnv
-from jaxrl_book.envs.gymnax_env import GymnaxEnv, SteppedGymnax
+from jaxrl_book.envs import atari, envpool_env, gymnax_env, infos, jax_env
+from jaxrl_book.envs.compiled import CompiledEnv, Stepped
 from jaxrl_book.envs.host import HostEnv, stream_seeds
-from jaxrl_book.envs.spaces import Codec, describe
-from jaxrl_book.errors import InputError, from_the_environment
+from jaxrl_book.envs.reading import Found, Reading
+from jaxrl_book.envs.spaces import Codec
 
 
 @dataclasses.dataclass(eq=False)
@@ -25,12 +22,23 @@ class Source(abc.ABC):
     name: str | None
     backend: str
     given: Any = dataclasses.field(default=None, kw_only=True)  # that Python object
+    reading: Reading = dataclasses.field(default=Reading(), kw_only=True)
     host_bytes_per_stream: ClassVar[int] = 0
 
     @property
     def identity(self) -> str:
         """Which environment this is, however it was asked for."""
         return str(self.name)
+
+    @property
+    def logged(self) -> tuple[str, ...]:
+        """The entries of `info` that go in the logs, if they come."""
+        return ()
+
+    @property
+    def fixed_streams(self) -> int | None:
+        """How many environments there are, if the user has made them already."""
+        return None
 
     @property
     @abc.abstractmethod
@@ -45,10 +53,25 @@ class Source(abc.ABC):
         """`streams` environments, with their share of the cores if there are several `actors`."""
         return self._make(stream_seeds(seed, streams), max(1, cores() // actors), render)
 
-    def require_separate_copies(self) -> None:
-        """Only the user's own factory can hand out one environment twice."""
-        if self.backend == "gymnasium" and self.name is None:
-            self.make(2, np.random.SeedSequence(0)).close()
+    def make_seeded(self, seeds: list[int]) -> HostEnv:
+        return self._make(seeds, cores(), False)
+
+    def most_at_once(self, in_training: int) -> int | None:
+        """How many environments an evaluation may have open."""
+        return None
+
+    def require_separate_copies(self) -> None:  # noqa: B027
+        """Refuse if evaluating would disturb the environments that train."""
+
+    def read_as(self, saved: Codec) -> "Source":
+        return dataclasses.replace(self, reading=dataclasses.replace(self.reading, saved=saved))
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def advice(self, seconds: float, num_envs: int) -> str | None:
+        """How to train faster, judging by the first `seconds` of a run."""
+        return None
 
     def describe(self) -> str:
         return f"{self.name or 'your environment'} on {self.backend}"
@@ -80,89 +103,89 @@ class AtariSource(Source):
 
 
 @dataclasses.dataclass(eq=False)
-class EnvpoolSource(Source):
+class InspectedSource(Source):
+    """One whose spaces have to be looked at, and then read."""
+
+    @abc.abstractmethod
+    def _look(self) -> Found: ...
+
+    @cached_property
+    def _found(self) -> Found:
+        return self._look()
+
+    @cached_property
+    def codec(self) -> Codec:
+        return self.reading.codec(self._found)
+
+    @property
+    def identity(self) -> str:
+        return self._found.identity + " with entries hidden" * bool(self.reading.keep)
+
+    @property
+    def logged(self) -> tuple[str, ...]:
+        return infos.logged_names(self.reading.info_keys)
+
+    def warnings(self) -> list[str]:
+        return self.reading.warnings(self._found)
+
+
+@dataclasses.dataclass(eq=False)
+class EnvpoolSource(InspectedSource):
     task: str
     options: dict[str, Any]
-    keep: list[int] | None = None
-
-    @cached_property
-    def codec(self) -> Codec:
-        import envpool
-
-        try:
-            spec = envpool.make_spec(self.task, **self.options)
-        except (TypeError, ValueError, AssertionError) as error:
-            raise InputError(f"envpool cannot make {self.task}: {error}") from error
-        if spec.config.max_num_players > 1:
-            raise InputError(f"{self.task} is for several players, which is not supported")
-        with quiet_spaces():
-            observation = describe(spec.gymnasium_observation_space, "observation")
-            action = describe(spec.gymnasium_action_space, "action")
-        limit = spec.config.max_episode_steps
-        return Codec(observation, action, limit if limit < 2**31 - 1 else None, self.keep)
-
-    def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
-        return EnvpoolEnv(make_pool(self.task, seeds, threads, render, **self.options), self.codec)
-
-
-@dataclasses.dataclass(eq=False)
-class GymnasiumSource(Source):
-    """`factory(render)` makes one environment."""
-
-    factory: Callable[[bool], Any]
-    keep: list[int] | None = None
-
-    @property
-    def codec(self) -> Codec:
-        return self._inspected[0]
 
     @property
     def identity(self) -> str:
-        return self._inspected[1]
+        return str(self.name)
 
-    @cached_property
-    @from_the_environment
-    def _inspected(self) -> tuple[Codec, str]:
-        import gymnasium
-
-        try:
-            env = self.factory(False)
-        except (gymnasium.error.Error, TypeError, ValueError, ImportError) as error:
-            raise InputError(f"cannot make {self.name or 'the environment'}: {error}") from error
-        if not isinstance(env, gymnasium.Env):
-            raise InputError(f"the factory returned a {type(env).__name__}, not a gymnasium.Env")
-        with env:
-            observation = describe(env.observation_space, "observation")
-            action = describe(env.action_space, "action")
-            identity = type(env.unwrapped).__name__ + " with entries hidden" * bool(self.keep)
-            return Codec(observation, action, _time_limit(env), self.keep), identity
+    def _look(self) -> Found:
+        return envpool_env.look_at(self.task, self.options, self.reading.info_keys)
 
     def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
-        return GymnasiumEnv(lambda: self.factory(render), self.codec, seeds)
+        pool = envpool_env.make_pool(self.task, seeds, threads, render, **self.options)
+        return envpool_env.EnvpoolEnv(pool, self.codec, self.reading.info_keys)
 
 
 @dataclasses.dataclass(eq=False)
-class GymnaxSource(Source):
+class CompiledSource(InspectedSource):
+    """One that is compiled together with the agent."""
+
+    @property
+    @abc.abstractmethod
+    def env(self) -> CompiledEnv: ...
+
+    def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
+        return Stepped(self.env, seeds)
+
+
+@dataclasses.dataclass(eq=False)
+class GymnaxSource(CompiledSource):
     """`twin` is the same environment in gymnasium, which can draw classic control."""
 
-    env: GymnaxEnv
+    pair: tuple[Any, Any]
     twin: Source | None = None
 
-    @property
-    def codec(self) -> Codec:
-        return self.env.codec
+    @cached_property
+    def env(self) -> CompiledEnv:
+        return gymnax_env.GymnaxEnv(self.codec, self.reading.info_keys, *self.pair)
 
-    @property
-    def identity(self) -> str:
-        return type(self.env.env).__name__ + " with entries hidden" * bool(self.codec.keep)
+    def _look(self) -> Found:
+        return gymnax_env.look_at(*self.pair)
 
     def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
         if render and self.twin is not None:
             return self.twin._make(seeds, threads, render)
-        return SteppedGymnax(self.env, seeds)
+        return super()._make(seeds, threads, render)
 
 
-def _time_limit(env: Any) -> int | None:
-    while not hasattr(env, "_max_episode_steps") and hasattr(env, "env"):
-        env = env.env
-    return getattr(env, "_max_episode_steps", None)
+@dataclasses.dataclass(eq=False)
+class JaxSource(CompiledSource):
+    one: jax_env.JaxEnv
+    time_limit: int | None
+
+    @cached_property
+    def env(self) -> CompiledEnv:
+        return jax_env.MappedEnv(self.codec, self.reading.info_keys, self.one)
+
+    def _look(self) -> Found:
+        return jax_env.look_at(self.one, self.time_limit)

@@ -13,12 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl_book.core.spec import Continuous, Discrete, Observation, Spec
+from jaxrl_book.core.spec import Continuous, Discrete, Entry, Observation, Spec
+from jaxrl_book.envs import images, infos
+from jaxrl_book.envs.infos import MASK
 from jaxrl_book.errors import InputError
 
 Description = dict[str, Any]
+Path = tuple[str | int, ...]
 _OBSERVATIONS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
-_ACTIONS = ("Box", "Discrete", "MultiDiscrete")
+_ACTIONS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
 
 
 def describe(space: Any, role: str) -> Description:
@@ -39,7 +42,11 @@ def describe(space: Any, role: str) -> Description:
         sizes = np.ravel(space.n if kind == "Discrete" else space.nvec)
         start = np.ravel(getattr(space, "start", 0 * sizes))
         return description | {"sizes": sizes.tolist(), "start": start.tolist()}
-    if kind == "Box" and role == "action":
+    if kind == "MultiBinary" and role == "action":
+        return description | {"sizes": [2] * math.prod(shape), "start": [0] * math.prod(shape)}
+    if kind == "Box" and role == "observation":
+        return description | images.first_reading(space, shape)
+    if kind == "Box":
         for bound in ("low", "high"):
             values = np.broadcast_to(getattr(space, bound), shape)
             description[bound] = values.astype(float).ravel().tolist()
@@ -50,7 +57,9 @@ def describe(space: Any, role: str) -> Description:
 class Codec:
     """`encode` and `decode` take batches, as NumPy or as JAX arrays.
 
-    `keep` hides all but some entries of the vector. `frames` marks an Atari frame stack.
+    `keep` hides all but some entries of the vector. `frames` marks an Atari frame stack. `masks`
+    says where action masks come from. With `joint`, they are tables over several choices, which
+    agents then make as one.
     """
 
     observation: Description
@@ -58,18 +67,23 @@ class Codec:
     time_limit: int | None = None
     keep: list[int] | None = None
     frames: bool = False
+    masks: str | None = None
+    joint: bool = False
 
     @cached_property
     def spec(self) -> Spec:
         example = self.encode_leaves([np.zeros((1, *d["shape"]), d["dtype"]) for d in self._leaves])
-        images = [d for d in self._leaves if _is_image(d)]
-        layouts = ["frames" if self.frames else _layout(d) for d in images] + ["vector"]
+        pictures = [d for d in self._leaves if _is_image(d)]
+        kinds = [
+            ("frames" if self.frames else images.layout_of(d), d.get("scale")) for d in pictures
+        ]
         arrays = example if isinstance(example, tuple) else (example,)
         parts = tuple(
-            Observation(x.shape[1:], x.dtype.name, layout)  # type: ignore[arg-type]
-            for x, layout in zip(arrays, layouts, strict=False)
+            Observation(x.shape[1:], x.dtype.name, *kind)  # type: ignore[arg-type]
+            for x, kind in zip(arrays, [*kinds, ("vector", None)], strict=False)
         )
-        return Spec(parts if len(parts) > 1 else parts[0], self._action_spec(), self.time_limit)
+        observation, has_mask = parts if len(parts) > 1 else parts[0], self.masks is not None
+        return Spec(observation, self._action_spec(), self.time_limit, has_mask, self._entries())
 
     def split(self, obs: Any) -> list[Any]:
         """The arrays inside a nested observation, in a fixed order."""
@@ -102,12 +116,12 @@ class Codec:
         return self.encode_leaves([np.array(column) for column in columns])
 
     def encode_leaves(self, leaves: list[Any], xp: Any = np) -> Any:
-        images, vectors = [], []
+        parts, vectors = [], []
         for (description, shape, is_image), x in zip(self._plan, leaves, strict=True):
             if x.shape[1:] != shape and (is_image or math.prod(x.shape[1:]) != math.prod(shape)):
                 raise InputError(f"obs has shape {x.shape[1:]}, but its space says {shape}")
             if is_image:
-                images.append(_image(description, x, xp))
+                parts.append(images.encode(description, x, xp))
             elif "sizes" in description:
                 vectors += _one_hot(description, x.reshape(len(x), -1), xp)
             else:
@@ -115,12 +129,31 @@ class Codec:
         if vectors:
             vector = vectors[0] if len(vectors) == 1 else xp.concatenate(vectors, axis=1)
             vector = vector if self.keep is None else vector[:, np.array(self.keep)]
-            images.append(vector.astype(np.float32))
-        return tuple(images) if len(images) > 1 else images[0]
+            parts.append(vector.astype(np.float32))
+        return tuple(parts) if len(parts) > 1 else parts[0]
+
+    def mask_in(self, batch: Mapping[str, Any], xp: Any = np) -> Any:
+        """The action masks in a batch of observations, or of infos."""
+        pieces = batch[MASK] if isinstance(batch[MASK], tuple) else (batch[MASK],)
+        return xp.concatenate([x.reshape(len(x), -1) != 0 for x in map(xp.asarray, pieces)], 1)
+
+    def masks_of(self, observations: list[Any], fetched: list[Any]) -> np.ndarray:
+        """From single observations, or else from what was `fetched`, where None allows all."""
+        if self.masks == "observation":
+            fetched = [infos.one_mask(obs[MASK]) for obs in observations]
+        masks = np.ones((len(fetched), sum(self.spec.discrete().factors)), bool)
+        for row, mask in zip(masks, fetched, strict=True):
+            if mask is not None:
+                if mask.size != row.size:
+                    raise InputError(f"an action mask needs {row.size} entries, not {mask.size}")
+                row[:] = mask.ravel() != 0
+        return masks
 
     def decode(self, action: Any, xp: Any = np) -> Any:
         """Actions that the environment accepts: offset by `start`, or clipped to the bounds."""
         space = self.action
+        if self.joint:
+            action = xp.stack(xp.unravel_index(action, space["sizes"]), -1)
         if space["type"] == "Box":
             action = xp.clip(xp.where(action == action, action, 0), *self._bounds)
             action = action if space["dtype"].startswith("float") else xp.round(action)
@@ -153,7 +186,23 @@ class Codec:
         if self.action["type"] == "Box":
             return Continuous(tuple(self.action["low"]), tuple(self.action["high"]))
         sizes = tuple(self.action["sizes"])
-        return Discrete(sizes[0] if self.action["type"] == "Discrete" else sizes)
+        return Discrete(
+            math.prod(sizes) if self.joint or self.action["type"] == "Discrete" else sizes
+        )
+
+    def _entries(self) -> tuple[Entry, ...]:
+        if "items" not in self.observation:
+            return ()
+        entries, vector, picture, start = [], sum(map(_is_image, self._leaves)), 0, 0
+        for path, leaf in leaves_of(self.observation):
+            if _is_image(leaf):
+                entries.append(Entry(path, picture))
+                picture += 1
+            else:
+                shape = (sum(leaf["sizes"]),) if "sizes" in leaf else tuple(leaf["shape"])
+                entries.append(Entry(path, vector, start, shape))
+                start += math.prod(shape)
+        return tuple(entries)
 
 
 def _walk(description: Description, obs: Any) -> Iterator[tuple[Description, Any]]:
@@ -166,20 +215,14 @@ def _walk(description: Description, obs: Any) -> Iterator[tuple[Description, Any
         yield from _walk(item, None if obs is None else obs[key])
 
 
-def _layout(description: Description) -> str:
-    shape = description["shape"]
-    return "channels_first" if len(shape) == 3 and shape[0] < shape[2] else "channels_last"
+def leaves_of(space: Description, path: Path = ()) -> list[tuple[Path, Description]]:
+    if "items" not in space:
+        return [(path, space)]
+    return [leaf for key, item in space["items"] for leaf in leaves_of(item, (*path, key))]
 
 
 def _is_image(description: Description) -> bool:
-    """A grid of at least 3x3 with channels, a stack of those, or a large grey picture."""
-    shape = description["shape"]
-    if description["type"] != "Box" or not 2 <= len(shape) <= 4:
-        return False
-    if len(shape) == 2:
-        return min(shape) >= (3 if description["dtype"] == "uint8" else 36)
-    channels_last = len(shape) == 3 and _layout(description) == "channels_last"
-    return min(shape[:2] if channels_last else shape[1:3]) >= 3
+    return images.axes_of(description) != images.FLAT
 
 
 def _one_hot(description: Description, x: Any, xp: Any) -> list[Any]:
@@ -193,15 +236,3 @@ def _one_hot(description: Description, x: Any, xp: Any) -> list[Any]:
         # Compiled code cannot raise, but the learner stops at a NaN.
         vectors.append(hot if xp is np else xp.where(known, hot, np.nan))
     return vectors
-
-
-def _image(description: Description, x: Any, xp: Any) -> Any:
-    if xp is np and description["dtype"] == "uint8" != x.dtype:
-        # Casting would wrap these round, or turn a picture scaled to 0 to 1 black.
-        wrong = ~((x >= 0) & (x < 256)) | ((x.max() <= 1) & (x % 1 > 0))
-        if wrong.any():
-            raise InputError(f"obs holds {x[wrong][0]}, but its space has bytes, from 0 to 255")
-    x = xp.asarray(x, np.uint8 if description["dtype"] == "uint8" else np.float32)
-    if x.ndim == 5:
-        return xp.moveaxis(x, 1, 3).reshape(len(x), *x.shape[2:4], -1)
-    return x if x.ndim == 4 else x[..., None]

@@ -5,7 +5,6 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxrl_book.core.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from jaxrl_book.core.spec import Continuous, Discrete
@@ -35,8 +34,7 @@ class PolicyHead(nn.Module):
             logits = self.style.linear(features, sum(factors), "logits", near_zero=True)
             if not self.action.shape:
                 return Categorical(logits)
-            pieces = jnp.split(logits, np.cumsum(factors[:-1], dtype=int), axis=-1)
-            return MultiCategorical(tuple(map(Categorical, pieces)))
+            return MultiCategorical(tuple(map(Categorical, self.action.by_factor(logits))))
 
         centre, radius = self.action.centre_and_radius()
         mean = self.style.linear(features, len(centre), "mean", near_zero=True)

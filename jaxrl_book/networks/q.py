@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxrl_book.core.shapes import expect
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.recurrent import LSTM, Memory
+from jaxrl_book.xla.elementwise import cos_pi, plus_centred
 
 
 class QHead(nn.Module):
@@ -32,7 +33,7 @@ class QHead(nn.Module):
 
         q = stream("q", self.actions)
         if self.dueling:
-            q = stream("value", 1) + q - q.mean(-2, keepdims=True)
+            q = plus_centred(stream("value", 1), q)
         return q if self.atoms else q[..., 0]
 
 
@@ -61,7 +62,7 @@ class ImplicitQNetwork(nn.Module):
     def __call__(self, obs: Any, taus: jax.Array) -> jax.Array:
         features, style = self.torso(obs), self.head.style
         expect("taus", taus, features.shape[:-1] * (taus.ndim > 1) + taus.shape[-1:])
-        waves = jnp.cos(jnp.pi * jnp.arange(1, self.cosines + 1) * taus[..., None])
+        waves = cos_pi(jnp.arange(1, self.cosines + 1) * taus[..., None])
         embedding = style.activate(style.linear(waves, features.shape[-1], "embedding"))
         return self.head(features[..., None, :] * embedding).swapaxes(-1, -2)
 

@@ -63,7 +63,7 @@ class Torso(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Any, side_input: jax.Array | None = None) -> jax.Array:
-        leading, parts = _one_batch_axis(self.spec, obs)
+        leading, parts = one_batch_axis(self.spec, obs)
         architectures = [architecture_for(self.architecture, part) for part in self.spec.parts]
         features: list[jax.Array] = []
         depth = 0
@@ -74,7 +74,7 @@ class Torso(nn.Module):
                 x, depth = self.style.after_conv(x, f"conv_norm_{depth}"), depth + 1
             if stages := architecture.residual_stages:
                 x = ResidualStages(stages, self.style, name=f"residual_{len(features)}")(x)
-            features.append(_as_float(x).reshape(len(x), -1))
+            features.append(as_float(x).reshape(len(x), -1))
         if side_input is not None:
             expect("side_input", side_input, leading + side_input.shape[-1:])
             features.append(side_input.reshape(len(features[0]), -1))
@@ -85,20 +85,7 @@ class Torso(nn.Module):
         return x.reshape(*leading, -1)
 
 
-class CustomTorso(nn.Module):
-    """Gives the user's module float observations with one batch axis and channels last."""
-
-    spec: Spec
-    module: nn.Module
-
-    @nn.compact
-    def __call__(self, obs: Any) -> jax.Array:
-        leading, parts = _one_batch_axis(self.spec, obs)
-        inputs = jax.tree.unflatten(jax.tree.structure(obs), map(_as_float, parts))
-        return self.module(inputs).reshape(*leading, -1)
-
-
-def _one_batch_axis(spec: Spec, obs: Any) -> tuple[tuple[int, ...], list[jax.Array]]:
+def one_batch_axis(spec: Spec, obs: Any) -> tuple[tuple[int, ...], list[jax.Array]]:
     parts = []
     if len(jax.tree.leaves(obs)) != len(spec.parts):
         raise InputError(f"obs must be {len(spec.parts)} array(s), as in the spec")
@@ -113,7 +100,7 @@ def _one_batch_axis(spec: Spec, obs: Any) -> tuple[tuple[int, ...], list[jax.Arr
     return leading, parts
 
 
-def _as_float(x: jax.Array) -> jax.Array:
+def as_float(x: jax.Array) -> jax.Array:
     if x.dtype == jnp.uint8:
         return x.astype(jnp.float32) / 255
     return x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(jnp.float32)

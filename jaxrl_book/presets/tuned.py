@@ -145,6 +145,7 @@ _PIXEL_PQN: Table = {
     "minibatches": 32,
     "epochs": 2,
     "q_lambda": 0.65,
+    "reward_scale": 1.0,
     "exploration_steps": 500_000,
 }
 _IMAGE_PQN: Table = _PIXEL_PQN | {"learning_rate": 2.5e-4, "epsilon_end": 0.001}
@@ -233,7 +234,15 @@ TUNED: dict[str, dict[str, Table]] = {
     "qr_dqn": _QUANTILES,
     "iqn": _QUANTILES,
     "pqn": {
-        "vector": {"steps": 500_000, "num_envs": 32},
+        "vector": {
+            "steps": 500_000,
+            "num_envs": 32,
+            "learning_rate": 2e-3,
+            "minibatches": 8,
+            "q_lambda": 0.8,
+            "exploration_steps": 20_000,
+            "reward_scale": 0.1,  # values of 100 are far from what normalised features start at
+        },
         "grid": _PIXEL_PQN | {"learning_rate": 5e-4},
         "image": _IMAGE_PQN,
         "atari": _IMAGE_PQN | _ATARI,

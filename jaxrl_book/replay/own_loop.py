@@ -50,6 +50,10 @@ class StreamReplay:
         time = len(trajectory.action)
         expect("reward", trajectory.timestep.reward, (time + 1, streams))
         _expect_extras(trajectory, state.ring.rows["extras"])
+        if (trajectory.timestep.action_mask is None) != (
+            state.ring.rows["timestep"].action_mask is None
+        ):
+            raise InputError("give action_mask always or never, in the example for init too")
         return self._replay(time, streams).add(state, trajectory)
 
     def ready(self, state: ReplayState) -> jax.Array:

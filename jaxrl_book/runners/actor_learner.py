@@ -14,7 +14,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.runners.collector import Collected, Crew, Meanwhile, Stopped
+from jaxrl_book.runners.collector import Collected, Meanwhile, Stopped
+from jaxrl_book.runners.crew import Crew
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.learner import Learner

@@ -13,7 +13,7 @@ from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.runners import stacks, stale
 from jaxrl_book.runners.base import Fill, Saved, Snapshot
-from jaxrl_book.runners.collector import Crew
+from jaxrl_book.runners.crew import Crew
 from jaxrl_book.runners.devices import Devices, compile_here
 from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.learner import Learner

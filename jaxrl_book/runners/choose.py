@@ -10,15 +10,15 @@ import optax
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Replayed, StaleRollouts
 from jaxrl_book.core.state import TrainState
-from jaxrl_book.envs.sources import GymnaxSource, Source
+from jaxrl_book.envs.sources import CompiledSource, Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.replay import frames
 from jaxrl_book.runners import room
 from jaxrl_book.runners.actor_learner import ActorLearnerRunner
 from jaxrl_book.runners.asynchronous import AsynchronousRunner
 from jaxrl_book.runners.base import Runner
-from jaxrl_book.runners.collector import Crew
 from jaxrl_book.runners.compiled import LOG_BYTES
+from jaxrl_book.runners.crew import Crew
 from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.grouped import compiled_runner
 from jaxrl_book.runners.host import HostRunner
@@ -53,7 +53,7 @@ class Layout:
 
     @property
     def is_compiled(self) -> bool:
-        return isinstance(self.source, GymnaxSource)
+        return isinstance(self.source, CompiledSource)
 
     def learner(self, agent: Agent) -> Learner:
         spec, devices = self.source.codec.spec, Devices(self.devices)
@@ -63,8 +63,8 @@ class Layout:
         return Learner(spec, streams, devices.total, devices.axis_name, start=self.start)
 
     def rounds(self, agent: Agent) -> Rounds:
-        if not isinstance(self.source, GymnaxSource):
-            raise InputError(f"only gymnax environments compile; this is {self.source.describe()}")
+        if not isinstance(self.source, CompiledSource):
+            raise InputError(f"only environments in JAX compile; this is {self.source.describe()}")
         if has_workers(agent):
             return StaleRounds(self.source.env, self.learner(agent), self.actors or 1)
         return Rounds(self.source.env, self.learner(agent))
@@ -83,6 +83,12 @@ class Layout:
                 "actors are threads, which gymnax does not use; raise num_envs, or choose "
                 "backend envpool or gymnasium"
             )
+        if (fixed := self.source.fixed_streams) and (self.actors or 1) * self.num_envs != fixed:
+            raise InputError(
+                f"this VectorEnv has {fixed} environments; leave out num_envs and actors"
+            )
+        if fixed and (self.actors or 1) > 1:
+            raise InputError("a VectorEnv steps as one, so it cannot be shared among actors")
         self.learner(agent).check(agent)
         self._check_counts(agent)
         if self.replay_on != "auto" and not isinstance(agent.experience, Replayed):
@@ -117,7 +123,7 @@ class Layout:
         learner, replay, actors = self.learner(agent), size_of(kept), self.actors or 0
         # A trajectory is there as it is collected, and again as the learner is given it.
         weights, experience = size_of(train), 2 * size_of(trajectory)
-        if isinstance(self.source, GymnaxSource):
+        if isinstance(self.source, CompiledSource):
             experience += LOG_BYTES + 2 * learner.local_streams * self.source.env.bytes_per_stream
         if has_workers(agent):
             return room.Footprint(

@@ -1,9 +1,7 @@
 """Collect trajectories from environments that run outside JAX."""
 
 import functools
-import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,12 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.core.experience import Episodes
 from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import TimeStep, Trajectory
 from jaxrl_book.envs.host import HostEnv
-from jaxrl_book.envs.sources import Source
-from jaxrl_book.runners.devices import Devices
 from jaxrl_book.runners.episodes import Tally
 from jaxrl_book.runners.stacks import is_stacked, push
 from jaxrl_book.xla import platform
@@ -25,6 +20,7 @@ _BLOCK = 128  # steps
 # Called once an action has been asked for, to give the device its next work. What it returns is
 # called after the environments have stepped, and may give the arrays of a newer policy.
 Meanwhile = Callable[[], Callable[[], list[Any] | None] | None]
+Numbers = dict[int, Mapping[int, dict[str, float]]]  # by step, stream and name
 
 
 class Stopped(Exception):
@@ -59,6 +55,7 @@ class Gathered(NamedTuple):
     actions: list[np.ndarray]
     extras: list[dict[str, jax.Array]]
     over: np.ndarray
+    numbers: Numbers
 
 
 class Collector:
@@ -73,7 +70,9 @@ class Collector:
         length: int,
         whole_episodes: bool,
         stop: Callable[[], bool],
+        logged: Sequence[str],
     ) -> None:
+        self._logged = logged
         self.env, self._act, self._carry, self._key = env, act, carry, jax.device_put(key)
         self._length, self._whole_episodes, self._stop = length, whole_episodes, stop
         self._tallies, self._is_stacked = Tally.zero(1, env.streams), is_stacked(env.codec.spec)
@@ -86,7 +85,7 @@ class Collector:
 
     def gather(self, policy: Policy, meanwhile: Meanwhile | None = None) -> Gathered:
         env, start_carry = self.env, self._carry
-        timesteps, actions, extras = [self._timestep], [], []
+        timesteps, actions, extras, numbers = [self._timestep], [], [], {}
         over, arrays = np.zeros((self._length, env.streams), bool), jax.tree.leaves(policy)
         for index in range(self._length):
             if self._stop():
@@ -104,26 +103,38 @@ class Collector:
             arrays = (newer and newer()) or arrays
             timesteps.append(self._timestep)
             over[index] = env.episode_over
+            if env.numbers:
+                numbers[index] = env.numbers
 
         # Whole episodes may all end early. Repeats of a final step are invalid rows.
         if padding := self._length - len(actions):
             timesteps += [self._newest(env.waiting())] * padding
             actions += [actions[-1]] * padding
             extras += [extras[-1]] * padding
-        return Gathered(start_carry, timesteps, actions, extras, over)
+        return Gathered(start_carry, timesteps, actions, extras, over, numbers)
 
     def assemble(self, gathered: Gathered) -> Collected:
         """Once for each trajectory, in order. The next may be gathered meanwhile."""
-        start_carry, timesteps, actions, extras, over = gathered
+        start_carry, timesteps, actions, extras, over, numbers = gathered
         timestep = jax.tree.map(lambda *rows: np.array(rows), *timesteps)
         self._tallies = self._tallies.followed_by(timestep, over)
         stored = extras[0] and _stacked(extras)
-        return Collected(
-            Trajectory(timestep, np.array(actions), stored, start_carry), self._tallies
-        )
+        tallies = self._tallies._replace(info=numbers_table(numbers, over.shape, self._logged))
+        return Collected(Trajectory(timestep, np.array(actions), stored, start_carry), tallies)
 
     def _newest(self, timestep: TimeStep) -> TimeStep:
         return timestep.replace(obs=timestep.obs[:, -1]) if self._is_stacked else timestep
+
+
+def numbers_table(
+    numbers: Numbers, shape: tuple[int, ...], names: Sequence[str]
+) -> dict[str, np.ndarray]:
+    table = {name: np.full(shape, np.nan) for name in names}
+    for step, streams in numbers.items():
+        for stream, found in streams.items():
+            for name, value in found.items():
+                table[name][step, stream] = value
+    return table
 
 
 @functools.partial(jax.jit, static_argnums=1)
@@ -154,39 +165,3 @@ def acting_program(agent: Agent, policy: Policy) -> Callable[..., Any]:
         return *agent.act(policy, carry, timestep, act_key), stack, key
 
     return act
-
-
-@dataclass(frozen=True)
-class Crew:
-    """The `actors` collectors of one process, each with `num_envs` environments."""
-
-    source: Source
-    num_envs: int
-    actors: int
-    seed: int
-    stop: threading.Event
-    devices: Devices
-
-    def start(
-        self, agent: Agent, policy: Policy, length: int, steps: int, closing: threading.Event
-    ) -> Any:
-        """`steps` joins the seed, so that a resumed run does not replay its first episodes."""
-        act = self.devices.compile_actor(acting_program(agent, policy))
-
-        def stop() -> bool:
-            return self.stop.is_set() or closing.is_set()
-
-        everyone = self.actors * jax.process_count()
-        spec = self.source.codec.spec
-        carries = jax.device_get(agent.initial_carry(spec, everyone * self.num_envs))
-        whole_episodes = isinstance(agent.experience, Episodes)
-        collectors = []
-        for actor in range(self.actors):
-            index = jax.process_index() * self.actors + actor
-            own = slice(index * self.num_envs, (index + 1) * self.num_envs)
-            env_seed, act_seed = np.random.SeedSequence([self.seed, index, steps]).spawn(2)
-            env = self.source.make(self.num_envs, env_seed, self.actors)
-            carry = jax.device_put(jax.tree.map(lambda x, own=own: x[own], carries))
-            key = act_seed.generate_state(2)
-            collectors.append(Collector(env, act, carry, key, length, whole_episodes, stop))
-        return collectors

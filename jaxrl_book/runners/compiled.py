@@ -72,7 +72,7 @@ class CompiledRunner(Runner):
         tallies = self._devices.join(tallies, axis=1)
         reports = []
         for member in range(self.members):
-            rows = Tally(*(x[: rounds * self._length] for x in self._member(tallies, member)))
+            rows = jax.tree.map(lambda x: x[: rounds * self._length], self._member(tallies, member))
             episodes = finished(rows, self._steps[member])
             reports.append(report(self._member(scalars, member), episodes))
             self._steps[member] = reports[-1].steps
@@ -113,7 +113,8 @@ class CompiledRunner(Runner):
 
         streams = self._rounds.streams // self._devices.total
         shape = self._most_rounds, self._length, streams
-        log = jax.tree.map(lambda x: jnp.zeros(shape, x.dtype), Tally.zero())
+        row = Tally.zero()._replace(info=dict.fromkeys(self._rounds.env.logged, np.float32(0)))
+        log = jax.tree.map(lambda x: jnp.zeros(shape, x.dtype), row)
         start = run, zero_totals(self.metric_names), log
         run, totals, log = jax.lax.fori_loop(0, count, one_round, start)
         log = jax.tree.map(lambda x: x.reshape(-1, streams), log)

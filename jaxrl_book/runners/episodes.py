@@ -11,15 +11,20 @@ class Episode(NamedTuple):
     env_steps: int
     score: float
     length: int
+    info: dict[str, float]
 
 
 class Tally(NamedTuple):
-    """Each stream's running totals after a step, whether it counted, and whether it was the end."""
+    """Each stream's running totals after a step, whether it counted, and whether it was the end.
+
+    `info` has numbers to log at an end, by name, with NaN for none.
+    """
 
     score: Any
     length: Any
     valid: Any
     over: Any
+    info: Any = None
 
     @classmethod
     def zero(cls, *shape: int) -> "Tally":
@@ -45,7 +50,13 @@ class Tally(NamedTuple):
 def finished(tallies: Tally, steps_before: int) -> list[Episode]:
     """The episodes that ended in time-major `tallies`, each with the step count at its end."""
     steps = steps_before + np.cumsum(tallies.valid.sum(1))
+    info = (tallies.info or {}).items()
     return [
-        Episode(int(steps[t]), float(tallies.score[t, s]), int(tallies.length[t, s]))
+        Episode(
+            int(steps[t]),
+            float(tallies.score[t, s]),
+            int(tallies.length[t, s]),
+            {name: float(x[t, s]) for name, x in info if not np.isnan(x[t, s])},
+        )
         for t, s in zip(*np.nonzero(tallies.over), strict=True)
     ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.legal import redraw_illegal
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import TimeStep
-from jaxrl_book.envs.host import HostEnv
+from jaxrl_book.envs.host import HostEnv, stream_seeds
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
 
@@ -44,6 +46,15 @@ GREEDY = Manner()
 class Played(NamedTuple):
     returns: list[float]
     lengths: list[int]
+    infos: list[dict[str, float]]
+
+    def summary(self) -> dict[str, Any]:
+        """Any `info` has the mean of each entry, over the episodes that gave it."""
+        names = dict.fromkeys(name for info in self.infos for name in info)
+        found = {n: [i[n] for i in self.infos if np.isfinite(i.get(n, np.nan))] for n in names}
+        means = {name: float(np.mean(values)) for name, values in found.items() if values}
+        scores = {"mean_return": float(np.mean(self.returns)), "returns": self.returns}
+        return scores | ({"info": means} if means else {})
 
 
 @functools.partial(jax.jit, static_argnames="manner")
@@ -59,6 +70,11 @@ def choose(
         return action, carry, key
     if isinstance(space := policy.spec.action, Discrete):
         uniform = jax.random.randint(die, action.shape, 0, jnp.array(space.sizes))
+        if timestep.action_mask is not None:
+            masks = space.by_factor(timestep.action_mask)
+            keys, draws = jax.random.split(die, len(masks)), uniform.reshape(len(action), -1).T
+            legal = [*map(redraw_illegal, keys, draws, masks)]
+            uniform = jnp.stack(legal, -1).reshape(action.shape)
     else:
         uniform = space.from_unit(jax.random.uniform(die, action.shape, minval=-1.0))
     strays = jax.random.bernoulli(coin, manner.epsilon, (len(action), *[1] * len(space.shape)))
@@ -66,15 +82,24 @@ def choose(
 
 
 def evaluate(
-    agent: Agent, policy: Policy, source: Source, episodes: int, seed: int, manner: Manner = GREEDY
+    agent: Agent,
+    policy: Policy,
+    source: Source,
+    episodes: int,
+    seed: int,
+    manner: Manner = GREEDY,
+    in_training: int = _MOST_AT_ONCE,
 ) -> Played:
     """Raw returns of fresh episodes. Each has its own environment, so short ones gain nothing."""
-    played, policy = Played([], []), jax.device_put(policy)
+    played, policy = Played([], [], []), jax.device_put(policy)
+    at_once = source.most_at_once(in_training) or _MOST_AT_ONCE
     while (left := episodes - len(played.returns)) > 0:
         seeds = np.random.SeedSequence([seed, _EVALUATION, len(played.returns)])
-        with contextlib.closing(source.make(min(left, _MOST_AT_ONCE), seeds)) as env:
-            more = play(agent, policy, env, seeds, manner)
-        played = Played(played.returns + more.returns, played.lengths + more.lengths)
+        each = stream_seeds(seeds, min(left, _MOST_AT_ONCE))
+        for start in range(0, len(each), at_once):
+            with contextlib.closing(source.make_seeded(each[start : start + at_once])) as env:
+                more = play(agent, policy, env, seeds, manner)
+            played = Played(*map(operator.add, played, more))
     return played
 
 
@@ -93,14 +118,16 @@ def play(
     carry = agent.initial_carry(policy.spec, env.streams)
     key = jnp.asarray(seeds.spawn(1)[0].generate_state(2))
     scores, lengths = np.zeros(env.streams), np.zeros(env.streams, int)
-    playing = np.ones(env.streams, bool)
+    playing, infos = np.ones(env.streams, bool), dict[int, dict[str, float]]()
     env.reset()
     while True:
         action, after, key = choose(agent, policy, carry, env.timestep, key, manner)
         if watch:
             watch(carry, action)
         if not playing.any():
-            return Played(scores.tolist(), lengths.tolist())
+            at_ends = [infos.get(stream, {}) for stream in range(env.streams)]
+            return Played(scores.tolist(), lengths.tolist(), at_ends)
         carry, lengths = after, lengths + (playing & ~env.timestep.last)
         scores += env.step(np.asarray(action), playing).reward
+        infos |= env.numbers
         playing &= ~env.episode_over & (lengths < (env.codec.time_limit or FALLBACK_TIME_LIMIT))

@@ -26,7 +26,8 @@ from jaxrl_book.runners.base import (
     status,
     zero_totals,
 )
-from jaxrl_book.runners.collector import Collector, Crew, Gathered, Stopped
+from jaxrl_book.runners.collector import Collector, Gathered, Stopped
+from jaxrl_book.runners.crew import Crew
 from jaxrl_book.runners.devices import Devices, fetch
 from jaxrl_book.runners.episodes import Tally, finished
 from jaxrl_book.runners.learner import Learner
@@ -63,7 +64,7 @@ class HostRunner(Runner):
                     break
         episodes = []
         if tallies:
-            rows = Tally(*map(np.concatenate, zip(*tallies, strict=True)))
+            rows = jax.tree.map(lambda *xs: np.concatenate(xs), *tallies)
             # Other processes step as well, at very nearly our rate.
             episodes = finished(rows._replace(valid=rows.valid * jax.process_count()), self._steps)
         scalars = fetch(self._devices.first(status(learning.state, learning.totals)))

@@ -90,7 +90,7 @@ class Learner:
     def blank_trajectory(self, agent: Agent, train: TrainState, length: int) -> Trajectory:
         """Zeros with the shapes of one device's trajectory."""
         carry = agent.initial_carry(self.spec, self.local_streams)
-        timestep = TimeStep.start(self.spec.zero_obs(self.local_streams))
+        timestep = TimeStep.blank(self.spec, self.local_streams)
         action, _, extras = jax.eval_shape(
             agent.act, train.policy, carry, timestep, jax.random.PRNGKey(0)
         )
@@ -115,7 +115,7 @@ class Learner:
         if isinstance(agent.experience, Replayed):
             state, kept, owed = self.store(agent, state, kept, trajectory)
             return self.repay(agent, state, kept, totals, owed, self.most_owed(agent))
-        fault = state.fault.check_data(trajectory, state.train.steps, self.axis_name)
+        fault = state.fault.check_data(trajectory, state.train, self.axis_name)
         batch, kept = on_policy_batch(trajectory, kept)
         # Update first, so that the loss sees the normalisers that the actor saw.
         key, update_key = jax.random.split(state.key)
@@ -147,7 +147,7 @@ class Learner:
         """Add to replay, and say how many batches are now owed."""
         replay = self.replay(agent)
         needs, kept = replay.needs, replay.add(kept, trajectory)
-        fault = state.fault.check_data(trajectory, state.train.steps, self.axis_name)
+        fault = state.fault.check_data(trajectory, state.train, self.axis_name)
         train = agent.observe(state.train, trajectory, self.axis_name)
         warm = train.steps.reached(Counter.of(needs.warmup)) & replay.ready(kept)
         credit = state.credit + jnp.where(warm, train.steps.since(state.train.steps), 0)

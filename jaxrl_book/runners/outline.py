@@ -9,7 +9,7 @@ import numpy as np
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Replayed, Rollouts, StaleRollouts
 from jaxrl_book.core.state import Info, TrainState
-from jaxrl_book.core.stream import Batch, Trajectory
+from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.learner import Learner
 from jaxrl_book.xla.footprint import scratch_of, size_of
@@ -52,6 +52,17 @@ def outline(agent: Agent, learner: Learner) -> Outline:
     names = ["loss", *(name for name in info.metrics if name != "loss")]
     names += ["staleness"] * isinstance(needs, StaleRollouts)
     return Outline(train, kept, trajectory, size_of(batch) + scratch_of(program.jaxpr), names)
+
+
+def heeds_masks(agent: Agent, train: TrainState) -> bool:
+    """Whether `act` does anything at all with an action mask."""
+    carry, timestep = agent.initial_carry(train.spec, 1), TimeStep.blank(train.spec, 1)
+
+    def act(mask: jax.Array, policy: Any, key: jax.Array) -> jax.Array:
+        return agent.act(policy, carry, timestep.replace(action_mask=mask), key)[0]
+
+    inputs = timestep.action_mask, train.policy, np.zeros(2, np.uint32)
+    return 0 in jax.export.export(jax.jit(act))(*inputs).module_kept_var_idx
 
 
 def _batch_like(trajectory: Trajectory, length: int, size: int) -> Batch:

@@ -1,4 +1,4 @@
-"""One round on a gymnax environment, as a pure function: collect, then learn."""
+"""One round on a compiled environment, as a pure function: collect, then learn."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Episodes
 from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import Trajectory
-from jaxrl_book.envs.gymnax_env import GymnaxEnv, GymnaxState
+from jaxrl_book.envs.compiled import CompiledEnv
 from jaxrl_book.runners import stale
 from jaxrl_book.runners.base import Snapshot
 from jaxrl_book.runners.episodes import Tally
@@ -19,7 +19,7 @@ from jaxrl_book.runners.learner import Learner, LearnerState, Totals
 
 
 class Actors(struct.PyTreeNode):
-    env: GymnaxState
+    env: Any
     carry: Carry
     tally: Tally
 
@@ -28,7 +28,7 @@ class Actors(struct.PyTreeNode):
 class Rounds:
     """Every environment acts by the learner's current policy."""
 
-    env: GymnaxEnv
+    env: CompiledEnv
     learner: Learner
 
     @property
@@ -70,9 +70,9 @@ class Rounds:
             action, carry, extras = agent.act(policy, actors.carry, before, keys[0])
             # For whole episodes, a stream that has finished waits for the next round.
             active = (index == 0) | ~before.last if whole_episodes else None
-            env = self.env.step(actors.env, action, keys[1:], active)
+            env, info = self.env.step(actors.env, action, keys[1:], active)
             tally = actors.tally.after(before, env.timestep, env.timestep.last & ~before.last)
-            return Actors(env, carry, tally), (before, action, extras, tally)
+            return Actors(env, carry, tally), (before, action, extras, tally._replace(info=info))
 
         rows = jnp.arange(length), jax.random.split(key, (length, 1 + streams))
         end, (timesteps, action, extras, tallies) = jax.lax.scan(step, start, rows)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxrl_book.agents.base import Agent
+from jaxrl_book.agents.base import Agent, gradient_of
 from jaxrl_book.core.experience import StaleRollouts
 from jaxrl_book.core.state import Policy, TrainState
 from jaxrl_book.core.stream import Trajectory
@@ -46,10 +46,8 @@ def compute(
     agent: Agent, train: TrainState, trajectory: Trajectory, previous: Any, key: jax.Array
 ) -> tuple[Gradient, Any]:
     batch, previous = on_policy_batch(trajectory, previous)
-    (loss, info), grads = jax.value_and_grad(agent.loss, has_aux=True)(
-        train.params, train, batch, key
-    )
-    return Gradient(grads, {"loss": loss, **info.metrics}, train.updates, trajectory), previous
+    grads, info = gradient_of(agent, train, lambda p: agent.loss(p, train, batch, key), None)
+    return Gradient(grads, info.metrics, train.updates, trajectory), previous
 
 
 def apply(
@@ -57,7 +55,7 @@ def apply(
 ) -> tuple[LearnerState, Totals, Any]:
     train = state.train
     totals = totals.add(gradient.metrics | {"staleness": train.updates - gradient.updates})
-    fault = state.fault.check_data(gradient.trajectory, train.steps, None)
+    fault = state.fault.check_data(gradient.trajectory, train, None)
     if statistics is None:
         train = agent.apply(train, gradient.grads)
     else:

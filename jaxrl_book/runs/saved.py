@@ -21,7 +21,8 @@ LATER_SETTINGS = {
     **dict.fromkeys(
         ("entropy_steps", "lstm_size", "eval_every", "stop_at_return", "init_from"), "none"
     ),
-    **dict.fromkeys(("noisy_layers", "eval_sample"), False),
+    **{"action_masks": "none", "obs_axes": "none", "info_keys": [], "env_processes": 0},
+    **dict.fromkeys(("noisy_layers", "eval_sample", "obs_by_name", "full_action_set"), False),
     **{"max_lag": 1, "replay_on": "auto", "keep_checkpoints": 2, "eval_epsilon": 0.0},
 }
 
@@ -69,9 +70,12 @@ def saved_source(folder: RunFolder, options: RunOptions, env: Any, notify: Notif
     if config.is_custom(saved["env_kwargs"]) and options.env_kwargs is None and env is None:
         raise InputError("this run's env_kwargs were given in Python; pass env_kwargs= again")
     if env is not None and not isinstance(env, str) and saved["env"] != config.CUSTOM:
-        options = RunOptions(max_episode_steps=options.max_episode_steps)
-    source = resolve_env(saved["env"] if env is None else env, options, False, notify)
-    now, then = source.codec.spec, folder.read_codec().spec
+        options = RunOptions(
+            max_episode_steps=options.max_episode_steps, info_keys=options.info_keys
+        )
+    codec = folder.read_codec()
+    source = resolve_env(saved["env"] if env is None else env, options, False, notify, codec)
+    now, then = source.codec.spec, codec.spec
     if (now.observation, now.action) != (then.observation, then.action):
         raise InputError(f"{source.describe()} has other spaces than {folder.path} was trained on")
     return source

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from jaxrl_book.agents import Agent
-from jaxrl_book.envs.names import EnvOptions
+from jaxrl_book.envs.names import SETTINGS
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.runs.planning.algorithms import agent_class, split
@@ -29,7 +29,7 @@ MOST_POINTS, MOST_SEEDS, MOST_RUNS = 10_000, 10_000, 100_000
 _SAVED = {"from_file": dict, "fixed": dict, "grid": dict, "seeds": list}
 _LONGEST_NAME = 255  # bytes, on the usual file systems
 # Options that decide which environment is made.
-_ENV_OPTIONS = [f.name for f in dataclasses.fields(EnvOptions) if f.name != "threaded"] + ["actors"]
+_ENV_OPTIONS = [*SETTINGS, "actors"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -158,6 +158,8 @@ def members_of(sweep: Sweep, path: Path, notify: Notify) -> list[Member]:
                 )
                 if "env" in sweep.objects:
                     require_same_environment(folder, plan.source, options.backend)
+                if (then := folder.read_codec()).spec != plan.source.codec.spec:
+                    plan = dataclasses.replace(plan, source=plan.source.read_as(then))
                 seeded = dataclasses.replace(plan, agent=agent, options=options)
             members.append(Member(label or plan.algo, seeded, folder))
     if len({member.folder.path for member in members}) < len(members):

@@ -151,6 +151,8 @@ def _report(plan: Plan, folder: RunFolder, display: Display) -> None:
             f"Evaluation: mean return {evaluation['mean_return']:.1f} over {len(returns)} "
             f"{plan.options.eval_manner} episode(s), from {min(returns):.1f} to {max(returns):.1f}."
         )
+        for name, mean in evaluation.get("info", {}).items():
+            display.say(f"Mean {name}: {mean:.4g}")
     if (best := summary.get("best_evaluation")) and best["env_steps"] != summary["env_steps"]:
         display.say(
             f"The best evaluation was {best['mean_return']:.1f}, at step {best['env_steps']:,}. "

@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxrl_book.errors import Diverged
 from jaxrl_book.runners.base import Report, Snapshot
+from jaxrl_book.runners.episodes import Episode
 from jaxrl_book.runners.evaluation import Played
 from jaxrl_book.runs.planning.plan import COLUMNS, Plan
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
@@ -50,7 +51,7 @@ class Recorder:
             started - past["wall_seconds"],
             past["compile_seconds"],
         )
-        self._steady_steps, self._steady_seconds = past["steady_steps"], past["steady_seconds"]
+        self._steady_steps, self.steady_seconds = past["steady_steps"], past["steady_seconds"]
         self._metrics, self._episodes, until = (
             folder.metrics,
             folder.episodes,
@@ -61,7 +62,8 @@ class Recorder:
         if plan.options.eval_every or folder.evaluations.path.exists():
             folder.evaluations.keep_until(until, EPISODE_COLUMNS)
         self.stopped_by: str | None = None
-        self.returns: list[float] | None = None  # of an evaluation at this step
+        self.played: Played | None = None  # an evaluation at this step
+        self._unseen = set(plan.options.info_keys if not self.steps else ())
         self._evaluated_steps = self.steps
         self._recent = collections.deque(scores.tolist(), RECENT_EPISODES)
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
@@ -76,6 +78,15 @@ class Recorder:
     @property
     def done(self) -> bool:
         return self.steps >= self.plan.options.steps or self.stopped_by is not None
+
+    @property
+    def returns(self) -> list[float] | None:
+        return self.played.returns if self.played else None
+
+    @property
+    def never_logged(self) -> list[str]:
+        """The `info_keys` that no episode gave, although some ended."""
+        return sorted(self._unseen) if self._recent else []
 
     @property
     def mean_return(self) -> float:
@@ -119,13 +130,11 @@ class Recorder:
             return
         if not np.isfinite(played.returns).all():
             raise Diverged(f"non-finite reward in the evaluation at step {self.steps}")
-        rows = [
-            dict(zip(EPISODE_COLUMNS, (self.steps, *e), strict=True))
-            for e in zip(*played, strict=True)
-        ]
-        self.folder.evaluations.append(rows)
+        self.folder.evaluations.append(
+            [_row(Episode(self.steps, *e)) for e in zip(*played, strict=True)]
+        )
         self.folder.evaluations.commit()
-        self.returns = played.returns
+        self.played = played
         if self._board is not None:
             self._board.add_scalar("evaluation_return", np.mean(played.returns), self.steps)
 
@@ -134,12 +143,13 @@ class Recorder:
             self._compile_seconds += seconds
         else:
             self._steady_steps += report.steps - self.steps
-            self._steady_seconds += seconds
+            self.steady_seconds += seconds
         period = self.plan.options.log_every or 1
         self._is_row_due = report.steps // period > self.steps // period
-        self.returns = self.returns if report.steps == self.steps else None
+        self.played = self.played if report.steps == self.steps else None
         self.steps, self._updates = report.steps, report.updates
-        self._episodes.append([dict(zip(EPISODE_COLUMNS, e, strict=True)) for e in report.episodes])
+        self._episodes.append([_row(episode) for episode in report.episodes])
+        self._unseen.difference_update(*(episode.info for episode in report.episodes))
         self._recent.extend(episode.score for episode in report.episodes)
         for name, total_and_count in report.metrics.items():
             self._sums[name] += total_and_count
@@ -155,7 +165,7 @@ class Recorder:
         record = {
             **self._counters(),
             "steady_steps": self._steady_steps,
-            "steady_seconds": self._steady_seconds,
+            "steady_seconds": self.steady_seconds,
             "metrics_bytes": self._metrics.commit(),
             "episodes_bytes": self._episodes.commit(),
             "rows": {log.path.name: log.rows for log in self.folder.logs},
@@ -169,7 +179,7 @@ class Recorder:
         self.folder.checkpoints.keep_only(self.plan.options.keep_checkpoints)
 
     def summarize(self, status: str, **more: Any) -> None:
-        speed = self._steady_steps / self._steady_seconds if self._steady_seconds else None
+        speed = self._steady_steps / self.steady_seconds if self.steady_seconds else None
         counters = self._counters()
         if self.stopped_by is not None:
             more["stopped_by"] = self.stopped_by
@@ -220,6 +230,10 @@ class Recorder:
                 if name != "env_steps" and np.isfinite(value):
                     self._board.add_scalar(name, value, self.steps)
         return row
+
+
+def _row(episode: Episode) -> dict[str, Any]:
+    return dict(zip(EPISODE_COLUMNS, episode, strict=False)) | episode.info
 
 
 @functools.cache

@@ -46,6 +46,7 @@ class Session:
         self._recorders: list[Recorder] = []
         self._policies: dict[int, Any] = {}
         self._concluded: set[int] = set()
+        self._has_advised = False
 
     def run(self) -> None:
         try:
@@ -121,8 +122,15 @@ class Session:
                     self._take_stock(runner, member)
             rounds = max(1, min(int(rounds * _CHUNK_SECONDS / seconds), 64 * rounds))
             compiling = False
+            self._advise()
             self._show_progress()
         self._display.finish()
+
+    def _advise(self) -> None:
+        plan, seconds = self._plans[0], self._recorders[0].steady_seconds
+        if not self._has_advised and (advice := plan.source.advice(seconds, plan.options.num_envs)):
+            self._display.warn(advice)
+            self._has_advised = True
 
     def _take_stock(self, runner: Runner, member: int) -> None:
         recorder = self._recorders[member]
@@ -162,11 +170,10 @@ class Session:
 
     def _evaluate(self) -> None:
         for member, recorder in self._open().items():
-            returns = recorder.returns
-            if returns is None and (played := score(recorder.plan, self._policies[member])):
-                returns = played.returns
-            evaluation = returns and {"mean_return": float(np.mean(returns)), "returns": returns}
-            recorder.summarize("finished", evaluation=evaluation)
+            played = recorder.played or score(recorder.plan, self._policies[member])
+            recorder.summarize("finished", evaluation=played and played.summary())
+            for name in recorder.never_logged:
+                self._display.warn(f"No episode ended with {name!r} in its info.")
             self._concluded.add(member)
 
     def _conclude(self, status: str, error: BaseException | None = None) -> None:

@@ -83,7 +83,9 @@ def score(plan: Plan, policy: Policy) -> Played | None:
     # Environments may draw from the shared generators, and training must not notice.
     before = random.getstate(), np.random.get_state()
     episodes, manner = options.eval_episodes, options.eval_manner
-    played = evaluate(plan.agent, policy, plan.source, episodes, options.seed, manner)
+    played = evaluate(
+        plan.agent, policy, plan.source, episodes, options.seed, manner, options.streams
+    )
     if not options.actors:  # whose threads have gone on drawing
         random.setstate(before[0])
         np.random.set_state(before[1])

@@ -14,6 +14,7 @@ from jaxrl_book.agents.parts import reward_scaling
 from jaxrl_book.core import masked
 from jaxrl_book.core.distributions import Distribution
 from jaxrl_book.core.exploration import linear
+from jaxrl_book.core.legal import rule_out
 from jaxrl_book.core.returns import Segment
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
@@ -95,10 +96,15 @@ def initial_carry(agent: Any, spec: Spec, streams: int, lstm_size: int | None = 
 def forward(
     agent: Agent, params: Any, policy: Policy | TrainState, carry: Carry, timestep: TimeStep
 ) -> Any:
-    """The distribution and the value at time-major `timestep`s, and the memory after them."""
+    """The distribution over legal actions, and the value, at time-major steps; and the memory."""
     carry = agent.initial_carry(policy.spec, timestep.first.shape[1]) | carry
     obs, model = agent.inputs(policy, timestep.obs), agent.model(policy.spec)
-    return model.apply({"params": params}, obs, carry.get("memory"), timestep.first)
+    outputs: Any = model.apply({"params": params}, obs, carry.get("memory"), timestep.first)
+    pi, value, memory = outputs
+    if (legal := timestep.action_mask) is None:
+        return pi, value, memory
+    masks = jax.tree.unflatten(jax.tree.structure(pi), policy.spec.discrete().by_factor(legal))
+    return jax.tree.map(rule_out, pi, masks), value, memory
 
 
 def step(

@@ -8,13 +8,16 @@ import jax.numpy as jnp
 
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.exploration import boltzmann, epsilon_greedy, gaussian, linear
+from jaxrl_book.core.legal import redraw_illegal, rule_out
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Carry, Policy
+from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.settings import Settings, setting
 
 __all__ = [
     "Fields",
     "NoiseFields",
+    "best_or_explore",
     "choose",
     "epsilon",
     "initial_carry",
@@ -74,6 +77,24 @@ def initial_carry(agent: Fields, spec: Spec, streams: int) -> Carry:
     if differ and agent.exploration == "epsilon_greedy":
         return {"rank": jnp.linspace(0.0, 1.0, streams)}
     return {}
+
+
+def best_or_explore(
+    agent: Any,
+    policy: Policy,
+    carry: Carry,
+    timestep: TimeStep,
+    q: jax.Array,
+    key: jax.Array,
+    greedy: bool,
+) -> jax.Array:
+    """From `q` [B, actions], the index of a legal action: the best, or what `explore` chooses."""
+    legal = policy.spec.discrete().joint_mask(timestep.action_mask)
+    q = rule_out(q, legal)
+    if greedy:
+        return q.argmax(-1)
+    index = getattr(type(agent), "explore", choose)(agent, policy, carry, q, key)
+    return index if legal is None else redraw_illegal(jax.random.fold_in(key, 2), index, legal)
 
 
 def choose(agent: Fields, policy: Policy, carry: Carry, q: jax.Array, key: jax.Array) -> jax.Array:

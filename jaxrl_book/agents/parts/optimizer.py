@@ -1,12 +1,15 @@
 """The optimiser and its schedule, which every agent has."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl_book.core.state import TrainState
+from jaxrl_book.core import masked
+from jaxrl_book.core.state import Info, TrainState
+from jaxrl_book.networks import own
 from jaxrl_book.settings import Settings, setting
 from jaxrl_book.xla.lowering import all_at_once
 
@@ -51,7 +54,26 @@ def rate(agent: Fields, progress: Any) -> Any:
     return agent.learning_rate * (1 - progress * (1 - agent.final_rate_fraction))
 
 
+def gradient(
+    agent: Any,
+    state: TrainState,
+    loss: Callable[[Any], tuple[jax.Array, Info]],
+    axis_name: str | None,
+) -> tuple[Any, Info]:
+    """Of `loss(params)`, averaged over devices, with the user's own network in training."""
+
+    def in_training(params: Any) -> tuple[jax.Array, Info]:
+        is_ours = isinstance(agent.network, str)
+        return loss(params if is_ours else own.in_training(params, own.key_for(state, axis_name)))
+
+    params = masked.per_device(state.params, axis_name)
+    (value, info), grads = jax.value_and_grad(in_training, has_aux=True)(params)
+    grads, metrics = masked.average((grads, {"loss": value, **info.metrics}), axis_name)
+    return grads, info.replace(metrics=metrics)
+
+
 def step(agent: Fields, state: TrainState, grads: Any, progress: jax.Array) -> TrainState:
+    reported, grads = grads, own.only_weights(grads)
     if agent.max_grad_norm is not None:
         norm = jnp.sqrt(optax.tree.vdot(grads, grads))
         grads = optax.tree.scale(jnp.minimum(1.0, agent.max_grad_norm / (norm + 1e-6)), grads)
@@ -59,5 +81,5 @@ def step(agent: Fields, state: TrainState, grads: Any, progress: jax.Array) -> T
     change, opt_state = update(all_at_once(grads), state.opt_state, state.params)
     if isinstance(agent.optimizer, str):
         change = optax.tree.scale(-rate(agent, progress), change)
-    params = optax.apply_updates(state.params, change)
+    params = own.with_statistics(optax.apply_updates(state.params, change), state.params, reported)
     return state.replace(params=params, opt_state=opt_state, updates=state.updates + 1)

@@ -60,6 +60,8 @@ class Window(NamedTuple):
     discount: jax.Array
     next_obs: Any
     valid: jax.Array
+    action_mask: Any = None
+    next_action_mask: Any = None
 
 
 def window(agent: Any, trajectory: Trajectory, n_step: int = 1) -> Window:
@@ -78,4 +80,6 @@ def window(agent: Any, trajectory: Trajectory, n_step: int = 1) -> Window:
         discount=ahead.discount[0],
         next_obs=jax.tree.map(at_the_end, trajectory.timestep.obs),
         valid=trajectory.valid[0],
+        action_mask=jax.tree.map(lambda x: x[0], trajectory.timestep.action_mask),
+        next_action_mask=jax.tree.map(at_the_end, trajectory.timestep.action_mask),
     )

@@ -14,7 +14,7 @@ class RunOptions(Settings):
         500_000, "Agent steps, summed over all environments.", at_least=1, at_most=2**60
     )
     seed: int = setting(0, "Seed of everything random.", at_least=0)
-    backend: Literal["gymnax", "envpool", "gymnasium"] | None = setting(
+    backend: Literal["gymnax", "envpool", "gymnasium", "jax"] | None = setting(
         None, "Simulator. none takes the first of these that has the environment."
     )
     num_envs: int = setting(
@@ -22,6 +22,12 @@ class RunOptions(Settings):
     )
     actors: int | None = setting(
         None, "Actor threads, or the workers of an asynchronous agent.", at_least=1, at_most=1_024
+    )
+    env_processes: int = setting(
+        0,
+        "Subprocesses that share the gymnasium environments, for each actor. 0 steps them here.",
+        at_least=0,
+        at_most=1_024,
     )
     lockstep: bool = setting(
         False, "Actor threads take turns in a fixed order, so that the run is deterministic."
@@ -43,6 +49,16 @@ class RunOptions(Settings):
     max_episode_steps: int | None = setting(
         None, "Time limit. none keeps the environment's own.", at_least=1
     )
+    action_masks: bool | None = setting(
+        None, "Take only legal actions. none does if the environment says which they are."
+    )
+    obs_axes: str | None = setting(
+        None, "How to read a picture: HWC, CHW, SCHW or flat; in a Dict, name=AXES. none guesses."
+    )
+    info_keys: tuple[str, ...] = setting(
+        (), "Entries of info to log at the end of each episode, besides is_success."
+    )
+    full_action_set: bool = setting(False, "Atari: all 18 actions, and not only the game's own.")
     sticky_actions: float | None = setting(
         None, "Atari: chance that an action repeats. none follows the name.", at_least=0, at_most=1
     )
@@ -80,9 +96,15 @@ class RunOptions(Settings):
     tensorboard: bool = setting(False, "Also log to TensorBoard, in the run folder.")
 
     def validate(self) -> None:
+        if taken := {"env_steps", "return", "length"} & set(self.info_keys):
+            raise InputError(f"episodes.csv has its own {min(taken)!r}; rename it in info")
         for name in ("eval_every", "eval_sample", "eval_epsilon"):
             if getattr(self, name) and not self.eval_episodes:
                 raise InputError(f"{name} has no effect when eval_episodes is 0")
+
+    @property
+    def streams(self) -> int:
+        return self.num_envs * (self.actors or 1)
 
     @property
     def eval_manner(self) -> Manner:
@@ -94,6 +116,7 @@ RESUMABLE = (
     "steps",
     "devices",
     "replay_on",
+    "env_processes",
     "log_every",
     "checkpoint_every",
     "checkpoint_seconds",

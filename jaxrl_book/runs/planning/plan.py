@@ -13,12 +13,14 @@ from jaxrl_book import presets
 from jaxrl_book.agents import BUILT_IN, Agent
 from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.core.experience import Replayed
-from jaxrl_book.envs import names
+from jaxrl_book.envs import names, reading
 from jaxrl_book.envs.sources import AtariSource, Source
+from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.fingerprints import fingerprint
 from jaxrl_book.runners import hardware
 from jaxrl_book.runners.choose import Layout, has_workers
+from jaxrl_book.runners.outline import heeds_masks
 from jaxrl_book.runs.planning.algorithms import Layer, agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.planning.options import RESUMABLE, RunOptions
 from jaxrl_book.runs.planning.trained_start import TrainedStart
@@ -70,6 +72,8 @@ class Plan:
             options.pop("max_lag", None)
         if self.options.replay_on == "auto":
             del options["replay_on"]
+        if self.source.codec.masks:
+            options["action_masks"] = True
         if isinstance(self.source, AtariSource):
             protocol = self.source.protocol
             options |= {"sticky_actions": protocol.sticky_actions, "life_loss": protocol.life_loss}
@@ -92,8 +96,8 @@ class Plan:
     def changes(self) -> dict[str, Any]:
         """The settings that a resume may have changed, as `config.toml` holds them."""
         options = {name: getattr(self.options, name) for name in RESUMABLE}
-        if "replay_on" not in self.options.given():
-            del options["replay_on"]
+        for name in {"replay_on", "env_processes"} - self.options.given().keys():
+            del options[name]
         return _savable(self.options, options) | {"horizon": self.agent.horizon}
 
     def schedules_at(self, steps: int) -> str:
@@ -112,7 +116,7 @@ class Plan:
 
     def warnings(self) -> list[str]:
         """Settings that are allowed, but will not do what they seem to."""
-        agent, found = self.agent, []
+        agent, found = self.agent, self.source.warnings()
         stalls = isinstance(agent.optimizer, str) and agent.final_rate_fraction == 0
         if stalls and agent.horizon is not None and agent.horizon < self.options.steps:
             found.append(
@@ -123,6 +127,11 @@ class Plan:
             found.append(
                 f"{type(agent).__name__}.update is never called: its workers take the gradient of "
                 f"`loss`, and `apply` applies it. Override those."
+            )
+        if self.source.codec.masks and not heeds_masks(agent, self.layout.outline(agent).train):
+            found.append(
+                f"{type(agent).__name__}.act never reads timestep.action_mask, so it will take "
+                f"illegal actions. See masked.rule_out, or give --no-action-masks."
             )
         return found + [card for card in [hardware.unused_card()] if card]
 
@@ -143,6 +152,8 @@ class Plan:
             raise InputError("lockstep has no effect without actors")
         if "max_lag" in self.options.given() and (has_workers(self.agent) or not threaded):
             raise InputError("max_lag has no effect on an asynchronous agent's workers")
+        if self.options.env_processes > self.options.num_envs:
+            raise InputError(f"env_processes must be at most num_envs, {self.options.num_envs}")
         if self.options.keep_checkpoints < 2 <= jax.process_count():
             raise InputError("a cluster needs keep_checkpoints of 2, to have one that all share")
         self.options.eval_manner.check(self.source.codec.spec)
@@ -154,6 +165,7 @@ class Plan:
 
     def notices(self) -> list[str]:
         needs, notices = self.agent.experience, [self.layout.describe_replay(self.agent)]
+        notices += reading.in_words(self.source.codec)
         if self.options.lockstep:
             notices.append(hardware.unrepeatable_kernels())
         if isinstance(needs, Replayed) and needs.warmup >= self.options.steps:
@@ -168,12 +180,14 @@ def _savable(settings: Settings, values: dict[str, Any]) -> dict[str, Any]:
     return {name: config.savable(name, x, fields[name].annotation) for name, x in values.items()}
 
 
-def resolve_env(env: Any, options: RunOptions, threaded: bool, notify: Notify) -> Source:
+def resolve_env(
+    env: Any, options: RunOptions, threaded: bool, notify: Notify, saved: Codec | None = None
+) -> Source:
+    """A `saved` run reads its observations as it always did."""
     if isinstance(env, str) and env == config.CUSTOM:
         raise InputError("this run's environment was given in Python; pass it again as env=")
-    fields = [field.name for field in dataclasses.fields(names.EnvOptions)]
-    chosen = {name: getattr(options, name) for name in fields if name != "threaded"}
-    return names.resolve(env, names.EnvOptions(**chosen, threaded=threaded), notify)
+    chosen = {name: getattr(options, name) for name in names.SETTINGS}
+    return names.resolve(env, names.EnvOptions(**chosen, threaded=threaded, saved=saved), notify)
 
 
 def make_plan(
@@ -203,8 +217,10 @@ def make_plan(
         protocol = dataclasses.replace(source.protocol, life_loss=life_loss)
         source = dataclasses.replace(source, protocol=protocol)
     options = RunOptions.layered(*run_layers, preset=run_defaults)
+    if source.fixed_streams:
+        options = options.replace(actors=asked.actors)
     if "num_envs" not in asked.given():
-        options = options.replace(num_envs=_envs_per_actor(options))
+        options = options.replace(num_envs=source.fixed_streams or _envs_per_actor(options))
     if options.log_every is None:
         options = options.replace(log_every=min(max(1, options.steps // 100), 2**30))
     resolved = cls.layered(*agent_layers, preset=agent_defaults)
@@ -217,4 +233,5 @@ def _envs_per_actor(options: RunOptions) -> int:
     """Share a preset's environments among the actors, rounding up until the devices can too."""
     actors = options.actors or 1
     unit = options.devices // math.gcd(actors, options.devices)
-    return -(-options.num_envs // (actors * unit)) * unit
+    wanted = max(options.num_envs, options.env_processes * actors)
+    return -(-wanted // (actors * unit)) * unit

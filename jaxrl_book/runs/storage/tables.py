@@ -5,6 +5,7 @@ People open them in spreadsheets, so nothing relies on their bytes: only on thei
 
 import csv
 import io
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,12 @@ class Log:
         self._header: list[str] = []
         self.rows = 0
 
-    def read(self) -> dict[str, np.ndarray]:
-        """Columns by name, with NaN for a blank. A log that is missing has none."""
-        return self._parse()[2]
+    def read(self, also: Sequence[str] = ()) -> dict[str, np.ndarray]:
+        """Columns by name, with NaN for a blank. A log that is missing has none.
+
+        `also` names more columns of numbers, which need not be there.
+        """
+        return self._parse(also)[2]
 
     def keep_until(self, steps: int, columns: Sequence[str]) -> dict[str, np.ndarray]:
         """Drop the rows after `steps`, get ready to append `columns`, and return what is left."""
@@ -40,6 +44,9 @@ class Log:
         return {name: numbers.get(name, np.zeros(0))[: self.rows] for name in self._required}
 
     def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        """A name that is new gets a column."""
+        if new := {name: None for row in rows for name in row if name not in self._header}:
+            self.keep_until(sys.maxsize, list(new))
         if rows:
             text = as_csv([row.get(name, "") for name in self._header] for row in rows)
             try:
@@ -54,7 +61,9 @@ class Log:
         sync(self.path)
         return self.path.stat().st_size
 
-    def _parse(self) -> tuple[list[str], list[list[str]], dict[str, np.ndarray]]:
+    def _parse(
+        self, also: Sequence[str] = ()
+    ) -> tuple[list[str], list[list[str]], dict[str, np.ndarray]]:
         try:
             text = self.path.read_text(encoding="utf-8-sig") if self.path.exists() else ""
             lines = list(enumerate(csv.reader(io.StringIO(text)), 1))
@@ -63,7 +72,8 @@ class Log:
         if not (lines := [(number, row) for number, row in lines if "".join(row).strip()]):
             return [], [], {}
         header = [name.strip() for name in lines[0][1]]
-        wanted = [n for n in header if n] if self._has_metrics else self._required
+        others = [name for name in header if name in also]
+        wanted = [n for n in header if n] if self._has_metrics else self._required + others
         for name in (*self._required, *wanted):
             if header.count(name) != 1:
                 raise InputError(

@@ -1,0 +1,95 @@
+"""Which `Box` is a picture, which of its axes is which, and what its values are divided by.
+
+Axes are letters: Height, Width, Channels, and a Stack of frames. `flat` is no picture.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxrl_book.errors import InputError
+
+Description = dict[str, Any]
+FLAT = "flat"
+_SMALLEST_SIDE, _LARGE_SIDE, _LARGEST_SCALE = 3, 36, 2**16
+
+
+def first_reading(box: Any, shape: list[int]) -> Description:
+    """The entries of a description that say how to read it. A run saves them."""
+    if len(shape) < 2:
+        return {}
+    dtype, low, high = np.dtype(box.dtype), float(np.min(box.low)), float(np.max(box.high))
+    bound = max(abs(low), abs(high))
+    if dtype == np.uint8:
+        is_scaled = 0 < high < 255
+    else:  # the bounds of floats are often loose, and say nothing of their size
+        is_scaled = 1 < bound <= _LARGEST_SCALE if dtype.kind in "iu" else (low, high) == (0, 255)
+    return {"axes": _guess(shape, dtype.name), "scale": bound if is_scaled else None}
+
+
+def axes_of(description: Description) -> str:
+    if "axes" in description or description["type"] != "Box":
+        return description.get("axes", FLAT)
+    # Release 0.1.0 saved no reading, and this was its rule.
+    shape = description["shape"]
+    axes = {2: "HW", 3: "CHW" if shape[:1] < shape[2:] else "HWC", 4: "SHWC"}.get(len(shape), FLAT)
+    return _if_large_enough(axes, shape, description["dtype"])
+
+
+def checked_axes(text: str) -> str:
+    axes = text.upper()
+    if axes != FLAT.upper() and not (
+        axes.count("H") == axes.count("W") == 1 and set(axes) <= set("SCHW")
+    ):
+        raise InputError(f"obs_axes takes flat, or letters such as HWC, CHW or SCHW, not {text!r}")
+    return FLAT if axes == FLAT.upper() else axes
+
+
+def layout_of(description: Description) -> str:
+    return "channels_first" if axes_of(description) == "CHW" else "channels_last"
+
+
+def encode(description: Description, x: Any, xp: Any) -> Any:
+    """A batch with three axes each. A stack joins the channels."""
+    if xp is np and description["dtype"] == "uint8" != x.dtype:
+        # Casting would wrap these round, or turn a picture scaled to 0 to 1 black.
+        wrong = ~((x >= 0) & (x < 256)) | ((x.max() <= 1) & (x % 1 > 0))
+        if wrong.any():
+            raise InputError(f"obs holds {x[wrong][0]}, but its space has bytes, from 0 to 255")
+    x = xp.asarray(x, np.uint8 if description["dtype"] == "uint8" else np.float32)
+    if (axes := axes_of(description)) in ("CHW", "HWC"):
+        return x
+    x = xp.moveaxis(x, (1 + axes.index("H"), 1 + axes.index("W")), (1, 2))
+    return x.reshape(*x.shape[:3], -1)
+
+
+def in_words(description: Description) -> str:
+    axes, shape = axes_of(description), description["shape"]
+    if axes == FLAT:
+        return f"{tuple(shape)} is read as a flat vector"
+    height, width = (shape[axes.index(letter)] for letter in "HW")
+    scale = description.get("scale") or (255 if description["dtype"] == "uint8" else 1)
+    size = f"{height} x {width} x {np.prod(shape) // (height * width)}"
+    return f"{tuple(shape)} is read as {axes}, an image of {size}" + f", divided by {scale:g}" * (
+        scale != 1
+    )
+
+
+def _guess(shape: list[int], dtype: str) -> str:
+    """Two equal neighbours are the sides. Failing that, the shorter end is the channels."""
+    if len(shape) not in (3, 4):
+        return _if_large_enough("HW" if len(shape) == 2 else FLAT, shape, dtype)
+    a, b, c = shape[-3:]
+    by_length = "CHW" if a < c else "HWC"
+    by_square = by_length if (a == b) == (b == c) else "HWC" if a == b else "CHW"
+    found = (
+        _if_large_enough("S" * (len(shape) - 3) + x, shape, dtype) for x in (by_square, by_length)
+    )
+    return next((axes for axes in found if axes != FLAT), FLAT)
+
+
+def _if_large_enough(axes: str, shape: list[int], dtype: str) -> str:
+    if axes == FLAT:
+        return FLAT
+    least = _LARGE_SIDE if axes == "HW" and dtype != "uint8" else _SMALLEST_SIDE
+    return axes if min(shape[axes.index(letter)] for letter in "HW") >= least else FLAT
