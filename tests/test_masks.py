@@ -89,7 +89,9 @@ def test_an_illegal_action_is_never_taken_and_its_value_changes_no_loss(algo):
     assert loss == pytest.approx(outcomes(state, two)[0], rel=1e-6)
     for everything in (two | True, two & False):
         free_loss, _, free_greedy = outcomes(tempted, everything)
-        assert (free_greedy == 2).all() and free_loss != pytest.approx(loss, rel=1e-3)
+        assert (free_greedy == 2).all()
+        # SARSA's loss reads only the actions that were taken.
+        assert (free_loss == pytest.approx(loss, rel=1e-3)) == algo.endswith("sarsa")
 
 
 def test_exploring_is_uniform_among_the_legal_joint_actions():

@@ -71,6 +71,7 @@ def streams(batch):
     batch = tensors(batch)
     trajectory = batch.trajectory
     columns = vars(trajectory.timestep) | {"action": trajectory.action} | trajectory.extras
+    del columns["action_mask"]
     return [
         (
             [
