@@ -107,7 +107,7 @@ def test_an_observation_that_its_space_cannot_hold_is_refused(space, obs):
 
 
 def test_the_first_signal_is_answered_although_the_environment_hangs(tmp_path):
-    process = spawn("-m jaxrl_book.train", COUNTING, "--env-kwargs fault=hang at=1 --out", tmp_path)
+    process = spawn("-m jaxrl_book.train", COUNTING, "--env-kwargs fault=hang at=2 --out", tmp_path)
     try:
         assert "hanging\n" in iter(process.stdout.readline, "")
         for answer in ("Stopping:", "Still waiting"):

@@ -12,11 +12,12 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.agents.parts import actor_critic, critics
+from jaxrl_book.agents.parts.noisy_layers import acting
 from jaxrl_book.core.values import unrescale
 from jaxrl_book.runs.planning.plan import make_plan
 from jaxrl_book.settings import fields_of
 from tests import tiny_envs
-from tests.helpers import CONTINUOUS_ONLY
+from tests.helpers import CONTINUOUS_ONLY, KEY
 
 QUICK = {
     "gamma": 0.5,
@@ -32,6 +33,7 @@ QUICK = {
     "exploration_steps": 500,
     "rollout_length": 4,
     "normalize_rewards": False,
+    "reward_scale": 1.0,
     "v_min": 0.0,
     "v_max": 4.0,
     "lstm_size": 8,
@@ -48,7 +50,7 @@ def train(algo, env, steps=4_000, **options):
         settings.pop("lstm_size", None)
     if algo == "sac":
         settings |= {"temperature": 1e-3, "learn_temperature": False}
-    switches = {"rainbow": {"exploration": "greedy"}}.get(algo, {})
+    switches = {"rainbow": {"exploration": "greedy"}, "pqn": {"minibatches": 4}}.get(algo, {})
     if algo in CONTINUOUS_ONLY:
         switches = {"target_update": "polyak", "polyak": 0.05}
     plan = make_plan(
@@ -78,6 +80,10 @@ def values(agent, state, obs):
             actions = np.zeros(first.shape, int)
             q = agent.unroll(state.params, state, carry["memory"], timestep, actions)[1]
             return unrescale(q.max(-1), agent.rescale_eps)
+        if getattr(agent, "noisy_layers", False):  # it learns the mean over its noise
+            keys = jax.random.split(KEY, 200)
+            shaken = jax.vmap(lambda k: agent.action_values(acting(agent, state.policy, k), obs))
+            return shaken(keys).mean(0).max(-1)
         return agent.action_values(state.policy, obs).max(-1)
 
     return np.ravel(jax.jit(compute)())

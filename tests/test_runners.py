@@ -278,4 +278,5 @@ def test_tallies_of_whole_trajectories_equal_those_of_single_steps(length):
         many = many.followed_by(rows(slice(start, start + length + 1)), over[start:][:length])
         for t in range(start, start + length):
             one = one.after(rows(t), rows(t + 1), over[t])
-            np.testing.assert_allclose([column[t - start] for column in many], one, atol=1e-12)
+            row = [column[t - start] for column in jax.tree.leaves(many)]
+            np.testing.assert_allclose(row, jax.tree.leaves(one), atol=1e-12)

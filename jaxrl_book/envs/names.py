@@ -151,7 +151,10 @@ def _named(name: str, options: EnvOptions, is_own: bool) -> Source:
         candidates = [b for b in backends if not (options.threaded and b == "gymnax")]
 
     def has(backend: str) -> bool:
-        return bool(_in_gymnasium(task)) if backend == "gymnasium" else task in ids(backend)
+        if backend != "gymnasium":
+            return task in ids(backend)
+        # ale-py's names count only when asked for, and not because something has imported it.
+        return bool(found := _in_gymnasium(task)) and (":" in name or found in ids(backend))
 
     refusals: list[InputError] = []
     for backend in filter(has, candidates):
@@ -162,7 +165,7 @@ def _named(name: str, options: EnvOptions, is_own: bool) -> Source:
         except InputError as error:
             refusals.append(error)
     if refusals:
-        raise InputError("\n".join(map(str, reversed(refusals)))) from refusals[-1].__cause__
+        raise InputError("; ".join(map(str, reversed(refusals)))) from refusals[-1].__cause__
     if elsewhere := list(filter(has, backends)):
         wanted = candidates[0] if len(candidates) == 1 else "a backend with actor threads"
         raise InputError(f"{name} is not on {wanted}; it is on {' and '.join(elsewhere)}")
