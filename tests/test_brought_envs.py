@@ -106,10 +106,8 @@ def test_the_reading_can_be_overridden():
 )
 def test_a_picture_is_scaled_by_its_own_bounds(dtype, high):
     agent, floats = small("dqn"), showing(spaces.Box(0, 1, (4, 4, 2)))
-    codec, board = (
-        showing(spaces.Box(0, high, (4, 4, 2), dtype)),
-        np.arange(32).reshape(4, 4, 2) % 2,
-    )
+    codec = showing(spaces.Box(0, high, (4, 4, 2), dtype))
+    board = np.arange(32).reshape(4, 4, 2) % 2
 
     def values(codec, obs):
         return jax.jit(lambda x: agent.action_values(agent.init(KEY, codec.spec).policy, x))(

@@ -103,10 +103,8 @@ def test_the_residual_torso_equals_pytorchs():
     import torch.nn.functional as F
 
     spec = Spec(Observation((2, 13, 13), "uint8", "channels_first"), Discrete(2))
-    torso, obs = (
-        Torso(spec, "residual", ()),
-        np.random.default_rng(0).integers(0, 256, (3, 2, 13, 13), np.uint8),
-    )
+    torso = Torso(spec, "residual", ())
+    obs = np.random.default_rng(0).integers(0, 256, (3, 2, 13, 13), np.uint8)
     params = noisy(jax.jit(torso.init)(KEY, obs), 0, 0.01)
     layers = jax.tree.map(torch.tensor, params["params"]["residual_0"])
 

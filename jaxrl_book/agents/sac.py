@@ -86,10 +86,8 @@ class SAC(replay.Fields, critics.Fields, target_network.Fields, Agent):
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
     ) -> Acted:
-        pi, space = (
-            self.forward(policy.params["actor"], policy, timestep.obs),
-            policy.spec.bounded(),
-        )
+        pi = self.forward(policy.params["actor"], policy, timestep.obs)
+        space = policy.spec.bounded()
         if greedy:
             return space.from_unit(pi.mode()), carry, {}
         keys = jax.random.split(key)

@@ -24,10 +24,8 @@ class BeliefPanel:
         self, like: Beliefs, space: Discrete | Continuous, names: list[str] | None
     ) -> None:
         if isinstance(space, Continuous):
-            self._title, names = (
-                "Action, within its bounds",
-                [str(i) for i in range(space.shape[0])],
-            )
+            self._title = "Action, within its bounds"
+            names = [str(i) for i in range(space.shape[0])]
         elif like.returns is not None:
             self._title = "Return of each action"
         elif like.q is not None or like.probabilities is not None:

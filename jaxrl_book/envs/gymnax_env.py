@@ -47,10 +47,8 @@ class GymnaxState(struct.PyTreeNode):
 
 def look_at(env: Any, params: Any) -> Found:
     key, space = jax.random.PRNGKey(0), env.observation_space(params)
-    observation, action = (
-        describe(space, "observation"),
-        describe(env.action_space(params), "action"),
-    )
+    observation = describe(space, "observation")
+    action = describe(env.action_space(params), "action")
     obs, state = jax.eval_shape(lambda: env.reset(key, params))
     # Some of gymnax's spaces disagree with what their environment returns.
     if "shape" in observation and (observation["type"] == "Box" or obs.shape):

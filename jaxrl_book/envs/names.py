@@ -199,20 +199,16 @@ def _source(
 def _in_jax(env: Any, options: EnvOptions) -> Source:
     if options.backend not in (None, "jax"):
         raise InputError(f"this environment's backend is jax; it cannot use {options.backend}")
-    limit, (name, given) = (
-        options.max_episode_steps,
-        (env, None) if isinstance(env, str) else (None, env),
-    )
+    limit = options.max_episode_steps
+    name, given = (env, None) if isinstance(env, str) else (None, env)
     one = suites.adapted(env, dict(options.env_kwargs or {}), limit)
     return JaxSource(name, "jax", one, limit, given=given, reading=options.reading())
 
 
 def _from_object(env: Any, options: EnvOptions) -> Source:
     env, params = env if isinstance(env, tuple) and len(env) == 2 else (env, None)
-    backend, reading = (
-        "gymnax" if hasattr(env, "default_params") else "gymnasium",
-        options.reading(),
-    )
+    backend = "gymnax" if hasattr(env, "default_params") else "gymnasium"
+    reading = options.reading()
     if options.backend not in (None, backend):
         raise InputError(f"this is a {backend} environment; it cannot use {options.backend}")
     if backend == "gymnax":

@@ -181,10 +181,8 @@ def _name(point: dict[str, Any], seed: int) -> str:
 def _plan(sweep: Sweep, point: dict[str, Any], sources: dict[str, Source], notify: Notify) -> Plan:
     flags = sweep.fixed | sweep.objects | point
     algo, env, preset = (flags.pop(name) for name in HEAD)
-    layers, cls = (
-        [sweep.from_file, flags],
-        agent_class(algo) if isinstance(algo, str) else type(algo),
-    )
+    layers = [sweep.from_file, flags]
+    cls = agent_class(algo) if isinstance(algo, str) else type(algo)
     for_run = RunOptions.layered(*(split(cls, layer)[1] for layer in layers))
     key = repr((cls, env, preset, [getattr(for_run, name) for name in _ENV_OPTIONS]))
     plan = make_plan(algo, env, preset, layers, notify, sources.get(key))

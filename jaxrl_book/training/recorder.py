@@ -47,16 +47,12 @@ class Recorder:
         past: dict[str, Any] = _FRESH | (resumed.manifest if resumed else {})
         self.steps, self._updates = past["env_steps"], past["updates"]
         self.saved_steps = self.steps if resumed else None
-        self._origin, self._compile_seconds = (
-            started - past["wall_seconds"],
-            past["compile_seconds"],
-        )
+        self._origin = started - past["wall_seconds"]
+        self._compile_seconds = past["compile_seconds"]
         self._steady_steps, self.steady_seconds = past["steady_steps"], past["steady_seconds"]
-        self._metrics, self._episodes, until = (
-            folder.metrics,
-            folder.episodes,
-            self.steps if resumed else -1,
-        )
+        self._metrics = folder.metrics
+        self._episodes = folder.episodes
+        until = self.steps if resumed else -1
         self._metrics.keep_until(until, COLUMNS + metric_names)
         scores = self._episodes.keep_until(until, EPISODE_COLUMNS)["return"]
         if plan.options.eval_every or folder.evaluations.path.exists():

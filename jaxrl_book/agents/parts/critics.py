@@ -62,10 +62,8 @@ def transition(
 
     It calls the agent's own `values`, and needs a target network.
     """
-    action, slow = (
-        state.spec.bounded().to_unit(w.action),
-        target_network.params(agent, params, state),
-    )
+    action = state.spec.bounded().to_unit(w.action)
+    slow = target_network.params(agent, params, state)
     return agent.values(params, state, w.obs, action), Transition(
         action=action,
         reward=w.reward,

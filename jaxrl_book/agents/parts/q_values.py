@@ -106,10 +106,8 @@ def sarsa_transitions(
     if len(trajectory.action) < 2:
         raise InputError("SARSA needs next_action: give from_transitions one, or two steps")
     if (legal := trajectory.timestep.action_mask) is not None:  # what was taken keeps its value
-        space, action = (
-            state.spec.discrete(),
-            trajectory.action.reshape(*trajectory.valid.shape, -1),
-        )
+        space = state.spec.discrete()
+        action = trajectory.action.reshape(*trajectory.valid.shape, -1)
         taken = [jax.nn.one_hot(action[..., i], n, dtype=bool) for i, n in enumerate(space.factors)]
         legal = jnp.asarray(legal, bool).at[:-1].max(jnp.concatenate(taken, -1))
         trajectory = trajectory.replace(timestep=trajectory.timestep.replace(action_mask=legal))
