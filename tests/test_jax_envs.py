@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 
 import jaxrl_book as jrl
-from jaxrl_book.envs import names
+from jaxrl_book.envs import names, suites
 from tests.helpers import same, small
 
 
@@ -111,6 +111,18 @@ def test_jumanji():
     assert steps.last.tolist() == [0, 0, 1, 0] and steps.first.tolist() == [1, 0, 0, 1]
     codec = names.resolve(jumanji.make("Minesweeper-v0")).codec  # whose mask is a table of cells
     assert codec.spec.action.sizes == 100 and codec.decode(np.array([37])).tolist() == [[3, 7]]
+
+
+def test_a_trapped_snake_may_make_the_move_that_ends_its_game():
+    env = suites.adapted("jumanji/Snake-v1", {}, None)
+
+    def shown(mask):
+        _, timestep = env._env.reset(jax.random.PRNGKey(0))
+        timestep.observation = timestep.observation._replace(action_mask=mask)
+        return env._obs(timestep)["action_mask"]
+
+    masks = np.array([[0, 0, 0, 0], [0, 1, 0, 0]], bool)
+    assert jax.jit(jax.vmap(shown))(masks).tolist() == [[1, 1, 1, 1], [0, 1, 0, 0]]
 
 
 def test_a_missing_suite_says_what_to_install(monkeypatch):

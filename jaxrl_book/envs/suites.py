@@ -126,7 +126,16 @@ class Jumanji(JaxEnv):
             bound = max(np.abs(x).max() for x in bounds)
             return jnp.asarray(x, jnp.float32) / (bound if 1 < bound <= _LOOSE_BOUND else 1)
 
-        return _over(self._env.observation_spec, timestep.observation, scaled, dict)
+        obs = _over(self._env.observation_spec, timestep.observation, scaled, dict)
+        if isinstance(obs, dict) and MASK in obs:
+            obs[MASK] = self._with_a_last_move(obs[MASK])
+        return obs
+
+    def _with_a_last_move(self, mask: jax.Array) -> jax.Array:
+        """A trapped player, as in Snake, has no legal move, but its game ends only on a move."""
+        is_by_factor = mask.size == np.sum(getattr(self.action_space, "nvec", 0))
+        can_move = mask.any(-1 if is_by_factor else None, keepdims=True)
+        return jnp.where(can_move, mask, 1.0)
 
 
 def _over(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], group: Any) -> Any:
