@@ -97,6 +97,7 @@ def test_a_resume_keeps_every_row_and_the_users_own_column(original, copy):
         (lambda text: text + "Mean,0.5,1\n", "line 102: env_steps must be a number, not 'Mean'"),
         (lambda text: text + "100,,1\n", "line 102: return must be a number"),
         (lambda text: text + "100,0,5,1\n", "line 102: there are 4 cells"),
+        (lambda text: text + "NaN,1,1\n", "line 102: env_steps must be a count"),
         (lambda text: text + "1,1,1\n", "out of order"),
     ],
 )

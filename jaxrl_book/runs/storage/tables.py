@@ -5,6 +5,7 @@ People open them in spreadsheets, so nothing relies on their bytes: only on thei
 
 import csv
 import io
+import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -105,6 +106,8 @@ class Log:
                 numbers.append(float(cell if cell or name in self._required else "nan"))
             except ValueError:
                 raise ValueError(f"{name} must be a number, not {cell[:40]!r}") from None
+            if name == "env_steps" and not math.isfinite(numbers[-1]):
+                raise ValueError(f"env_steps must be a count, not {cell!r}")
         return numbers
 
 
