@@ -69,24 +69,13 @@ CASES = [
     *(Case("values", algo, "CartPole-v1", 475) for algo in NEWER_VALUES),
     *(Case("values", algo, "Acrobot-v1", -85) for algo in NEWER_VALUES),
     *(Case("values", a, "Breakout-MinAtar", 40, None, range(3), True) for a in ("pqn", "rainbow")),
-    Case("suites", "ppo", "pgx/2048", None, {"steps": 300_000}, range(3), True),
-    Case(
-        "suites",
-        "ppo",
-        "xminigrid/MiniGrid-EmptyRandom-6x6",
-        None,
-        {"steps": 300_000},
-        range(3),
-        True,
-    ),
-    Case(
-        "suites",
-        "ppo",
-        "jumanji/Snake-v1",
-        None,
-        {"steps": 1_000_000, "max_episode_steps": 500},
-        range(3),
-        True,
+    *(
+        Case("suites", "ppo", env, None, flags, range(first, first + 3), True)
+        for env, flags, first in (
+            ("pgx/2048", {"steps": 600_000, "entropy_weight": 0.005, "gamma": 0.95}, 10),
+            ("xminigrid/MiniGrid-EmptyRandom-6x6", {"steps": 300_000}, 0),
+            ("jumanji/Snake-v1", {"steps": 1_000_000, "max_episode_steps": 500}, 0),
+        )
     ),
     *(Case("control", algo, "Pendulum-v1", -165, {"steps": 20_000}) for algo in ("sac", "td3")),
     *(
