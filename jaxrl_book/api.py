@@ -143,7 +143,7 @@ def load(
     The other keywords are as for `resume`, but `env` may be another one.
     """
     if not (env is None or isinstance(env, tuple) or callable(env) or hasattr(env, "step")):
-        require("env", env, str, "a name, a gymnax environment or a function that makes one")
+        require("env", env, str, "a name, an environment in JAX or a function that makes one")
     return Run(RunFolder(as_path("path", path)), agent, env, env_kwargs, checkpoint=checkpoint)
 
 

@@ -26,7 +26,7 @@ def _parser() -> Parser:
     usage = "%(prog)s --algo NAME --env NAME --seeds K [options] --out DIR | --resume DIR"
     parser = Parser("sweep", _DESCRIPTION, usage=usage, add_help=False)
     parser.add_argument("--seeds", metavar="K", help=f"Seeds from --seed up. [{_DEFAULT_SEEDS}]")
-    jobs_help = "Outside gymnax: members that train at a time, each in its own process. [1]"
+    jobs_help = "Outside gymnax and jax: members that train at a time, each in a process. [1]"
     parser.add_argument("--jobs", metavar="N", help=jobs_help)
     parser.add_argument("--out", metavar="DIR", help="Folder of the sweep.")
     parser.add_argument("--resume", metavar="DIR", help="Finish this sweep.")

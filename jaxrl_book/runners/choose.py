@@ -76,11 +76,11 @@ class Layout:
             raise InputError(
                 f"{type(agent).__name__} applies its workers' gradients one at a time, so it "
                 f"cannot use several processes, nor more devices than it has worker threads "
-                f"(gymnax has none); averaging gradients is a2c_nstep"
+                f"(gymnax and jax have none); averaging gradients is a2c_nstep"
             )
         if self.is_compiled and self.actors and not has_workers(agent):
             raise InputError(
-                "actors are threads, which gymnax does not use; raise num_envs, or choose "
+                "actors are threads, which gymnax and jax do not use; raise num_envs, or choose "
                 "backend envpool or gymnasium"
             )
         if (fixed := self.source.fixed_streams) and (self.actors or 1) * self.num_envs != fixed:
@@ -94,7 +94,7 @@ class Layout:
         if self.replay_on != "auto" and not isinstance(agent.experience, Replayed):
             raise InputError(f"replay_on has no effect on {type(agent).__name__}, which has none")
         if self.replay_on == "host" and self.is_compiled:
-            raise InputError("gymnax runs wholly on the device, so replay_on cannot be host")
+            raise InputError("gymnax and jax run wholly on the device, so replay_on cannot be host")
         on_host, streams = self.replay_bytes_on_host(agent), self.num_envs * (self.actors or 1)
         room.require_on_host(on_host * self.devices, streams * self.source.host_bytes_per_stream)
         room.require_on_device(self.footprint(agent, bool(on_host)), self.devices)
@@ -103,7 +103,7 @@ class Layout:
         learner, streams = self.learner(agent), self.num_envs * (self.actors or 1)
         if not self.is_compiled and streams > _MOST_SIMULATORS:
             raise InputError(
-                f"{streams:,} environments are too many outside gymnax (the limit is "
+                f"{streams:,} environments are too many outside gymnax and jax (the limit is "
                 f"{_MOST_SIMULATORS:,} for each process); lower num_envs"
             )
         updates = learner.most_owed(agent) if isinstance(agent.experience, Replayed) else 0

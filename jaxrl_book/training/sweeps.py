@@ -61,7 +61,7 @@ def run_sweep(sweep: Sweep, path: Path, display: Display, jobs: Any = 1) -> Swep
     members = members_of(sweep, path, display.warn)
     apart = [m for m in members if jobs > 1 and not m.plan.layout.is_compiled]
     if jobs > 1 and not apart:
-        raise InputError("jobs has no effect on gymnax, whose members already train together")
+        raise InputError("jobs has no effect on gymnax or jax, whose members train together")
     if apart:
         processes.check(apart, jobs)
     with locked(path):
