@@ -1,4 +1,4 @@
-"""SAC and TD3 avoid the mistakes that public code has made."""
+"""Agents with continuous actions avoid the mistakes that public code has made."""
 
 import itertools
 
@@ -129,3 +129,15 @@ def test_a_wrong_pairing_names_agents_that_would_work(algo, env, advice):
 def test_unbounded_actions_are_left_to_the_policy_gradients(algo, high):
     with pytest.raises(jrl.InputError, match=r"\. Use ppo, impala"):
         small(algo).init(KEY, Spec(Observation((3,)), Continuous((0.0, 0.0), (1.0, high))))
+
+
+def test_a_gaussian_policy_starts_at_initial_std_times_half_the_range():
+    def deviations(agent):
+        state = agent.init(KEY, WIDE)
+        first = jax.tree.map(lambda x: x[None], jrl.TimeStep.start(WIDE.zero_obs(1)))
+        return agent.forward(state.params, state, {}, first)[0].std[0, 0]
+
+    swept = jax.tree.map(lambda *x: jnp.array(x), *(small("ppo", initial_std=s) for s in (1, 0.5)))
+    assert_close(jax.jit(jax.vmap(deviations))(swept), np.array([[20, 0.5], [10, 0.25]]))
+    with pytest.raises(jrl.InputError, match="initial_std has no effect on discrete actions"):
+        small("ppo", initial_std=0.5).init(KEY, jrl.Spec.vector(3, num_actions=2))

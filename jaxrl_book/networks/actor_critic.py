@@ -19,12 +19,14 @@ class PolicyHead(nn.Module):
     For continuous actions, the mean is scaled to the action's bounds.
 
     `gaussian` is `free` (a linear mean and one learnt deviation per dimension) or `bounded`
-    (a tanh mean and a softplus deviation that depends on the state).
+    (a tanh mean and a softplus deviation that depends on the state). A free deviation starts at
+    `initial_std` times half the action's range.
     """
 
     action: Discrete | Continuous
     style: Style = Style()
     gaussian: str = "free"
+    initial_std: float = 1.0
 
     @nn.compact
     def __call__(self, features: jax.Array) -> Distribution:
@@ -41,7 +43,10 @@ class PolicyHead(nn.Module):
         if self.gaussian == "bounded":
             std = nn.softplus(self.style.linear(features, len(centre), "std", near_zero=True))
             return Gaussian(centre + radius * jnp.tanh(mean), std + 1e-5)
-        std = radius * jnp.exp(self.param("log_std", nn.initializers.zeros, centre.shape))
+        log_std = self.param(
+            "log_std", lambda _: jnp.zeros(centre.shape) + jnp.log(self.initial_std)
+        )
+        std = radius * jnp.exp(log_std)
         return Gaussian(centre + radius * mean, jnp.broadcast_to(std, mean.shape))
 
 

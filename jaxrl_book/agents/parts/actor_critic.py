@@ -51,6 +51,12 @@ class Fields(reward_scaling.Fields):
         "Continuous actions: a linear mean with one learnt deviation per dimension, or a tanh "
         "mean with a softplus deviation that depends on the state.",
     )
+    initial_std: float = setting(
+        1.0,
+        "Continuous actions: the deviation at step 0, as a share of half their range.",
+        above=0,
+        needs={"gaussian": ("free",)},
+    )
 
 
 class CriticFields(Fields):
@@ -65,13 +71,15 @@ def check(agent: Any, spec: Spec) -> None:
     Agent.check(agent, spec)
     if isinstance(spec.action, Discrete) and agent.gaussian != "free":
         raise InputError("gaussian has no effect on discrete actions; set it to free")
+    if isinstance(spec.action, Discrete) and type(std := agent.initial_std) is float and std != 1:
+        raise InputError("initial_std has no effect on discrete actions; set it to 1")
 
 
 def network(agent: Any, spec: Spec, lstm_size: int | None = None) -> ActorCritic:
     """It has a critic if the agent has `CriticFields`."""
     has_critic = isinstance(agent, CriticFields)
     critic_torso = agent.torso(spec) if has_critic and not agent.shared_torso else None
-    head = PolicyHead(spec.action, agent.style, agent.gaussian)
+    head = PolicyHead(spec.action, agent.style, agent.gaussian, agent.initial_std)
     return ActorCritic(agent.torso(spec), head, has_critic, critic_torso, lstm_size)
 
 
