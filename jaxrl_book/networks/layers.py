@@ -21,7 +21,21 @@ _KERNELS = {
 }
 
 
-class Dense(nn.Dense):
+class _QuickToTrace(nn.Module):
+    @nn.nowrap
+    def param(self, name: str, init: Any, shape: Any, *args: Any) -> Any:  # type: ignore[override]
+        """Flax traces the initialiser on every use, only to learn the shape that is given here."""
+        value = self.get_variable("params", name)
+        if getattr(value, "shape", None) == tuple(shape):
+            return value
+        return super().param(name, init, shape, *args)
+
+
+class _LayerNorm(_QuickToTrace, nn.LayerNorm):
+    epsilon: float = 1e-5
+
+
+class Dense(_QuickToTrace, nn.Dense):
     """`nn.Dense`, from [..., inputs] to [..., features], with gradients that are quick on a CPU."""
 
     dot_general: Any = dense_product
@@ -49,7 +63,7 @@ class Style:
     def after_conv(self, x: jax.Array, name: str) -> jax.Array:
         """The activation, after normalising each position's channels if `conv_norm`."""
         if self.conv_norm:
-            x = nn.LayerNorm(epsilon=1e-5, dtype=self.dtype, name=name)(x)
+            x = _LayerNorm(dtype=self.dtype, name=name)(x)
         return self.activate(x)
 
     def bias_init(self, fan_in: int) -> Any:
@@ -79,12 +93,12 @@ class Style:
                 name=f"{name}_{index}",
             )(x)
             if self.layer_norm:
-                x = nn.LayerNorm(epsilon=1e-5, dtype=self.dtype, name=f"{name}_norm_{index}")(x)
+                x = _LayerNorm(dtype=self.dtype, name=f"{name}_norm_{index}")(x)
             x = self.activate(x)
         return x.astype(jnp.float32)
 
 
-class Conv(nn.Module):
+class Conv(_QuickToTrace):
     """An unpadded convolution with the parameters of `nn.Conv`. Bytes count as 0 to 1.
 
     It takes [N, H, W, channels] and gives [N, H', W', features], with no activation.
