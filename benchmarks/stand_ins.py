@@ -135,12 +135,18 @@ def frames_uploaded_per_step(algo: str, preset: str, rounds: int, **settings: An
     tiny = {"network": "mlp", "motion_gain": None, "hidden_sizes": (2,)} | settings
     with platform.assuming("gpu"):
         plan, devices = make_plan(algo, "Pong", preset, [tiny]), Counting()
-        # In turns, so that no actor has uploaded frames that are not yet counted as steps.
+        # In turns, so that actors stop exactly one trajectory ahead at both ends of the count.
         with running(dataclasses.replace(plan.layout, max_lag=0), [plan.agent], devices) as runner:
-            runner.advance(1, np.inf)
-            devices.uploads.clear()
-            runner.advance(rounds, np.inf)
+            for count in (1, rounds):
+                devices.uploads.clear()
+                runner.advance(count, np.inf)
+                _wait_for_actors(runner)
     return sum(devices.uploads) / (rounds * runner.steps_per_round * FRAME_BYTES)
+
+
+def _wait_for_actors(runner: Any) -> None:
+    for outbox in getattr(runner, "_outboxes", ()):
+        outbox.put(runner._workers.take(outbox))
 
 
 class WaitingEnv(HostEnv):
