@@ -7,6 +7,7 @@ It installs nothing and needs no network. PyTorch is left out unless it can use 
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -103,7 +104,10 @@ def card_utilisation() -> list[float]:
 
 
 def steps_per_second(contenders: list[Contender]) -> dict[str, Any]:
-    results = race(contenders, TURNS, launch_together=True)
+    return _median_speeds(race(contenders, TURNS, launch_together=True))
+
+
+def _median_speeds(results: dict[str, Any]) -> dict[str, Any]:
     return {
         name: result if "left_out" in result else round(statistics.median(speeds(result)))
         for name, result in results.items()
@@ -113,10 +117,17 @@ def steps_per_second(contenders: list[Contender]) -> dict[str, Any]:
 def beside_pytorch(preset: str, has_torch: bool, steps: int) -> dict[str, Any]:
     ours = Contender("jaxrl_book", f"ours pong_on_card {preset} {steps}")
     theirs = Contender("pytorch", f"torch_presets pong {preset} {steps}")
-    result = {"pytorch": {"left_out": "PyTorch is missing, or cannot use the card"}}
-    result |= steps_per_second([ours, theirs] if has_torch else [ours])
-    a, b = result[ours.name], result[theirs.name]
-    return result | {"ratio": round(a / b, 2) if type(a) is type(b) is int else None}
+    results = {"pytorch": {"left_out": "PyTorch is missing, or cannot use the card"}}
+    results |= race([ours, theirs] if has_torch else [ours], TURNS, launch_together=True)
+    speed = _median_speeds(results)
+    work = {
+        name: round(1000 * sum(result["updates"]) / sum(result["steps"]), 1)
+        for name, result in results.items()
+        if "left_out" not in result
+    }
+    is_equal = len(work) == 2 and math.isclose(*work.values(), rel_tol=0.05)
+    ratio = round(speed[ours.name] / speed[theirs.name], 2) if is_equal else None
+    return speed | {"updates_per_1k_steps": work, "ratio": ratio}
 
 
 def with_a_card() -> dict[str, Any]:
