@@ -66,6 +66,8 @@ CASES = [
     Case("memory", "dqn", "CartPoleNoVelocity-v1", None),
     Case("memory", "ppo", "CartPoleNoVelocity-v1", 475, {"lstm_size": 64}),
     Case("parallel", "impala", "CartPole-v1", 475, THREADS),
+    Case("steady", "a2c_nstep", "CartPole-v1", 475, None, range(20, 30)),
+    Case("steady", "r2d2", "CartPole-v1", 475, THREADS, range(20, 30)),
     *(Case("values", algo, "CartPole-v1", 475) for algo in NEWER_VALUES),
     *(Case("values", algo, "Acrobot-v1", -85) for algo in NEWER_VALUES),
     *(Case("values", a, "Breakout-MinAtar", 40, None, range(3), True) for a in ("pqn", "rainbow")),

@@ -230,7 +230,7 @@ TUNED: dict[str, dict[str, Table]] = {
     },
     "sac": {"vector": _CRITICS, "grid": _PIXEL_CRITICS, "image": _PIXEL_CRITICS},
     "td3": {"vector": _CRITICS, "grid": _PIXEL_CRITICS, "image": _PIXEL_CRITICS},
-    "rainbow": _C51,
+    "rainbow": _C51 | {"vector": _C51["vector"] | {"learning_rate": 2e-3, "weight_noise": 0.2}},
     "qr_dqn": _QUANTILES,
     "iqn": _QUANTILES,
     "pqn": {
