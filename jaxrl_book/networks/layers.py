@@ -25,7 +25,7 @@ class _QuickToTrace(nn.Module):
     @nn.nowrap
     def param(self, name: str, init: Any, shape: Any, *args: Any) -> Any:  # type: ignore[override]
         """Flax traces the initialiser on every use, only to learn the shape that is given here."""
-        value = self.get_variable("params", name)
+        value: Any = self.get_variable("params", name)
         if getattr(value, "shape", None) == tuple(shape):
             return value
         return super().param(name, init, shape, *args)
