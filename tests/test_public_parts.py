@@ -158,3 +158,19 @@ def test_the_public_layers_have_flaxs_parameters_and_values():
 
     for ours, theirs in jax.jit(outputs)():
         assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("layer", [networks.Dense, networks.Conv])
+def test_a_subclass_of_a_layer_declares_parameters_in_any_of_flaxs_ways(layer):
+    import flax.linen as nn
+
+    class Scaled(layer):
+        size: int = 1
+
+        @nn.compact
+        def __call__(self, x):
+            x = x * self.param("bare", lambda key: jnp.float32(2))
+            x = x * self.param("number", lambda key, n: jnp.full(n, 3.0), 3)
+            return x * self.param("named", nn.initializers.constant(5), shape=(3,))
+
+    assert_close(Scaled(3).apply(Scaled(3).init(KEY, ONES), ONES), 30 * ONES)

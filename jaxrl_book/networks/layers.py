@@ -23,12 +23,12 @@ _KERNELS = {
 
 class _QuickToTrace(nn.Module):
     @nn.nowrap
-    def param(self, name: str, init: Any, shape: Any, *args: Any) -> Any:  # type: ignore[override]
-        """Flax traces the initialiser on every use, only to learn the shape that is given here."""
+    def param(self, name: str, init_fn: Any, *args: Any, **kwargs: Any) -> Any:
+        """Flax traces the initialiser on every use, only to learn the shape that layers pass it."""
         value: Any = self.get_variable("params", name)
-        if getattr(value, "shape", None) == tuple(shape):
+        if args and isinstance(args[0], tuple) and getattr(value, "shape", None) == args[0]:
             return value
-        return super().param(name, init, shape, *args)
+        return super().param(name, init_fn, *args, **kwargs)
 
 
 class _LayerNorm(_QuickToTrace, nn.LayerNorm):
