@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import pong, report
-from benchmarks.race import ENVIRONMENT, Contender, race, speeds
+from benchmarks.race import ENVIRONMENT, Contender, race, speeds, updates_per_1k_steps
 from jaxrl_book.cli import process
 
 PONG_SECONDS, TURNS, TURN_STEPS = 120, 5, 4_096
@@ -103,10 +103,6 @@ def card_utilisation() -> list[float]:
         return []
 
 
-def steps_per_second(contenders: list[Contender]) -> dict[str, Any]:
-    return _median_speeds(race(contenders, TURNS, launch_together=True))
-
-
 def _median_speeds(results: dict[str, Any]) -> dict[str, Any]:
     return {
         name: result if "left_out" in result else round(statistics.median(speeds(result)))
@@ -121,7 +117,7 @@ def beside_pytorch(preset: str, has_torch: bool, steps: int) -> dict[str, Any]:
     results |= race([ours, theirs] if has_torch else [ours], TURNS, launch_together=True)
     speed = _median_speeds(results)
     work = {
-        name: round(1000 * sum(result["updates"]) / sum(result["steps"]), 1)
+        name: round(updates_per_1k_steps(result), 1)
         for name, result in results.items()
         if "left_out" not in result
     }
@@ -141,7 +137,7 @@ def with_a_card() -> dict[str, Any]:
     return {
         "pong": time_to_goal(PONG_SECONDS),
         "steps_per_second": {name: beside_pytorch(name, has_torch, TURN_STEPS) for name in LOOPS},
-        "gymnax_steps_per_second": steps_per_second(on_gymnax),
+        "gymnax_steps_per_second": _median_speeds(race(on_gymnax, TURNS, launch_together=True)),
     }
 
 

@@ -128,5 +128,9 @@ def pooled(races: Sequence[dict[str, dict[str, Any]]]) -> dict[str, dict[str, An
     return {name: pool([results[name] for results in races]) for name in races[0]}
 
 
+def updates_per_1k_steps(result: dict[str, Any]) -> float:
+    return 1000 * sum(result["updates"]) / sum(result["steps"])
+
+
 def speeds(result: dict[str, Any]) -> list[float]:
     return [n / seconds for n, seconds in zip(result["steps"], result["seconds"], strict=True)]

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import report
-from benchmarks.race import ENVIRONMENT, Contender, pooled, race, speeds
+from benchmarks.race import ENVIRONMENT, Contender, pooled, race, speeds, updates_per_1k_steps
 
 OURS, SECOND_RUN = "jaxrl_book", "Second run"
 TURNS, QUICK_TURNS = 7, 2
@@ -128,7 +128,7 @@ def row(
         f"{statistics.median(own):,.0f}",
         ratio,
         target,
-        f"{1000 * sum(result['updates']) / sum(result['steps']):.0f}",
+        f"{updates_per_1k_steps(result):.0f}",
         *(["", ""] if quick else [f"{starting:.1f}", f"{result['cold_seconds']:.1f}"]),
         f"{result['peak_mb']:,}",
     ]
