@@ -13,7 +13,7 @@ import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.core.spec import Continuous, Discrete, Observation, Spec
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, small
-from tests.parity import draws, torch_continuous, torch_quantiles
+from tests.parity import draws, torch_continuous, torch_policies, torch_quantiles, torch_values
 from tests.parity import torch_reference as reference
 
 pytestmark = [pytest.mark.parity, pytest.mark.accelerator]
@@ -24,38 +24,48 @@ RMSPROP = {"optimizer": "rmsprop"}
 PPO = {"normalize_rewards": False}
 SYNCED = RMSPROP | {"target_period": 60}  # steps, of which a batch has about 40
 CASES = [
-    ("reinforce", reference.reinforce, DISCRETE, {"baseline": False}),
-    ("reinforce", reference.reinforce, BOX, {"entropy_weight": 0.1}),
-    ("sarsa", reference.sarsa, DISCRETE, RMSPROP | {"activation": "selu"}),
-    ("dqn", reference.dqn, DISCRETE, {"n_step": 1, "target_update": "online"}),
-    ("dqn", reference.dqn, DISCRETE, {"huber_delta": 1.0, "dueling": True, "max_grad_norm": 0.1}),
-    ("double_dqn", reference.dqn, DISCRETE, {"target_period": 2, "reward_scale": 0.5}),
-    ("double_dqn_per", reference.dqn, DISCRETE, {"target_update": "polyak", "polyak": 0.3}),
-    ("a2c_nstep", reference.a2c, DISCRETE, RMSPROP | {"n_step": 3}),
-    ("a2c_gae", reference.a2c, BOX, RMSPROP | {"shared_torso": True, "normalize_advantages": True}),
-    ("ppo", reference.ppo, DISCRETE, PPO | {"minibatches": 3}),
+    ("reinforce", torch_policies.reinforce, DISCRETE, {"baseline": False}),
+    ("reinforce", torch_policies.reinforce, BOX, {"entropy_weight": 0.1}),
+    ("sarsa", torch_values.sarsa, DISCRETE, RMSPROP | {"activation": "selu"}),
+    ("dqn", torch_values.dqn, DISCRETE, {"n_step": 1, "target_update": "online"}),
+    (
+        "dqn",
+        torch_values.dqn,
+        DISCRETE,
+        {"huber_delta": 1.0, "dueling": True, "max_grad_norm": 0.1},
+    ),
+    ("double_dqn", torch_values.dqn, DISCRETE, {"target_period": 2, "reward_scale": 0.5}),
+    ("double_dqn_per", torch_values.dqn, DISCRETE, {"target_update": "polyak", "polyak": 0.3}),
+    ("a2c_nstep", torch_policies.a2c, DISCRETE, RMSPROP | {"n_step": 3}),
+    (
+        "a2c_gae",
+        torch_policies.a2c,
+        BOX,
+        RMSPROP | {"shared_torso": True, "normalize_advantages": True},
+    ),
+    ("ppo", torch_policies.ppo, DISCRETE, PPO | {"minibatches": 3}),
     (
         "ppo",
-        reference.ppo,
+        torch_policies.ppo,
         BOX,
         PPO | {"minibatches": 1, "gaussian": "bounded", "activation": "relu6"},
     ),
-    ("a3c", reference.a3c, BOX, RMSPROP),
-    ("a3c", reference.a3c, DISCRETE, {"lstm_size": 5}),
-    ("async_q", reference.asynchronous(1), DISCRETE, SYNCED),
-    ("async_sarsa", reference.asynchronous(1, sarsa=True), DISCRETE, SYNCED),
-    ("async_nstep_q", reference.asynchronous(99), DISCRETE, SYNCED),
-    ("c51", reference.c51, DISCRETE, {"n_step": 1, "clip_rewards": True, "gamma": 1.0}),
-    ("c51", reference.c51, DISCRETE, {"double_q": True, "dueling": True, "target_period": 2}),
-    ("r2d2", reference.r2d2, DISCRETE, {"target_period": 2}),
-    ("ppo", reference.ppo, DISCRETE, PPO | {"lstm_size": 4, "epochs": 1}),
+    ("a3c", torch_policies.a3c, BOX, RMSPROP),
+    ("a3c", torch_policies.a3c, DISCRETE, {"lstm_size": 5}),
+    ("async_q", torch_values.asynchronous(1), DISCRETE, SYNCED),
+    ("async_sarsa", torch_values.asynchronous(1, sarsa=True), DISCRETE, SYNCED),
+    ("async_nstep_q", torch_values.asynchronous(99), DISCRETE, SYNCED),
+    ("c51", torch_values.c51, DISCRETE, {"n_step": 1, "clip_rewards": True, "gamma": 1.0}),
+    ("c51", torch_values.c51, DISCRETE, {"double_q": True, "dueling": True, "target_period": 2}),
+    ("r2d2", torch_values.r2d2, DISCRETE, {"target_period": 2}),
+    ("ppo", torch_policies.ppo, DISCRETE, PPO | {"lstm_size": 4, "epochs": 1}),
     ("sac", torch_continuous.sac, BOX, {"temperature": 0.3, "polyak": 0.3, "n_step": 2}),
     ("td3", torch_continuous.td3, BOX, {"target_noise": 0.6, "polyak": 0.3, "layer_norm": True}),
-    ("rainbow", reference.c51, DISCRETE, {"target_period": 2, "head_sizes": (4,)}),
+    ("rainbow", torch_values.c51, DISCRETE, {"target_period": 2, "head_sizes": (4,)}),
     ("qr_dqn", torch_quantiles.qr_dqn, DISCRETE, {"target_period": 2, "kappa": 0.5}),
     ("iqn", torch_quantiles.iqn, DISCRETE, {"double_q": True, "noisy_layers": True}),
-    ("pqn", reference.pqn, DISCRETE, {"max_grad_norm": 0.5}),
-    ("impala", reference.impala, DISCRETE, PPO | RMSPROP | {"max_rho": 1.3, "max_c": 0.9}),
+    ("pqn", torch_values.pqn, DISCRETE, {"max_grad_norm": 0.5}),
+    ("impala", torch_policies.impala, DISCRETE, PPO | RMSPROP | {"max_rho": 1.3, "max_c": 0.9}),
 ]
 
 
@@ -183,4 +193,4 @@ def test_c51_matches_torch_through_the_nature_cnn(motion_gain, as_really_compile
     # tanh, because among this many ReLUs rounding switches one, and its gradient with it.
     settings = {"learning_rate": 1e-4, "optimizer_eps": 0.01 / 32, "motion_gain": motion_gain}
     agent = ALGORITHMS["c51"](v_min=-10, v_max=10, clip_rewards=True, activation="tanh", **settings)
-    compare(agent, reference.c51, ATARI, scale=0.003, options=as_really_compiled)
+    compare(agent, torch_values.c51, ATARI, scale=0.003, options=as_really_compiled)

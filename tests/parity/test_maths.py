@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 from jaxrl_book import distributions, exploration, losses, masked, returns
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, small
+from tests.parity import torch_policies
 from tests.parity import torch_reference as reference
 from tests.parity.test_losses import streams
 from tests.parity.torch_continuous import squashed
@@ -37,7 +38,7 @@ def test_returns_and_advantages(ours, settings):
     )
     for b, (rows, _, _) in enumerate(streams(batch)):
         values, steps = torch.tensor(value[:, b]), reference.steps(rows)
-        expected = [reference.advantage(agent, rows, values, step).item() for step in steps]
+        expected = [torch_policies.advantage(agent, rows, values, step).item() for step in steps]
         assert_close(np.array(actual)[steps, b], np.array(expected))
 
 
@@ -49,7 +50,9 @@ def test_vtrace_equals_the_papers_sum():
     agent = small("impala", gamma=0.9, max_rho=1.5, max_c=0.8)
     for b, (rows, _, _) in enumerate(streams(batch)):
         columns, steps = (value[:, b], np.exp(log_ratio[:, b])), reference.steps(rows)
-        expected = [reference.vtrace(agent, rows, *map(torch.tensor, columns), s) for s in steps]
+        expected = [
+            torch_policies.vtrace(agent, rows, *map(torch.tensor, columns), s) for s in steps
+        ]
         assert_close(actual[steps, b], np.array(expected))
 
 
