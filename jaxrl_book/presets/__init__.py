@@ -18,11 +18,11 @@ def family(spec: Spec) -> str:
 
 
 def names(algo: str) -> list[str]:
-    return ["default", *NAMED.get(algo, {})]
+    return ["default", *(name for name, tables in NAMED.items() if algo in tables)]
 
 
 def lookup(algo: str, preset: str, family: str) -> dict[str, Any]:
     """Agent and run settings together. A named preset is the same on every environment."""
     if canonical(preset) == "default":
         return TUNED[algo]["vector"] | TUNED[algo].get(family, {})
-    return dict(NAMED[algo][canonical(preset)])
+    return dict(NAMED[canonical(preset)][algo])

@@ -3,9 +3,7 @@
 Every family starts from `vector`. Here `num_envs` is the total, which the actors share.
 """
 
-from typing import Any
-
-Table = dict[str, Any]
+from jaxrl_book.presets.plain import Table
 
 _CONTINUOUS: Table = {"normalize_obs": True, "normalize_rewards": True, "entropy_weight": 0.0}
 _PIXEL_POLICY: Table = {"activation": "relu", "steps": 10_000_000}

@@ -1,0 +1,52 @@
+"""C51 for the hardware at hand: cheap on a CPU, or sized for one accelerator with many cores."""
+
+from jaxrl_book.presets.plain import C51, Table
+
+_QUICK_C51: Table = C51 | {
+    "v_min": -10.0,
+    "weight_init": "lecun",
+    "motion_gain": 4.0,
+    "n_step": 5,
+    "final_rate_fraction": 0.5,
+    "optimizer_eps": 3.75e-5,
+    "target_period": 250,
+    "epsilon_end": 0.01,
+}
+
+FAST_C51: Table = _QUICK_C51 | {
+    "steps": 300_000,
+    "network": "small",
+    "layer_norm": True,
+    "dueling": True,
+    "learning_rate": 1e-3,
+    "final_rate_fraction": 0.1,
+    "n_step": 10,
+    "prioritized": True,
+    "priority_exponent": 0.5,
+    "train_every": 6,
+    "target_period": 125,
+    "replay_capacity": 100_000,
+    "warmup_steps": 5_000,
+    "exploration_steps": 25_000,
+}
+
+# The default's recipe in larger batches: each step of 64 emulators overlaps two updates.
+GPU_C51: Table = _QUICK_C51 | {
+    "steps": 10_000_000,
+    "actors": 2,
+    "num_envs": 64,
+    "layer_norm": True,
+    "dueling": True,
+    "learning_rate": 5e-4,
+    "final_rate_fraction": 0.1,
+    "n_step": 8,
+    "prioritized": True,
+    "priority_exponent": 0.5,
+    "batch_size": 128,
+    "train_every": 256,
+    "train_batches": 8,
+    "target_period": 64,
+    "replay_capacity": 1_000_000,
+    "warmup_steps": 10_000,
+    "exploration_steps": 50_000,
+}
