@@ -62,6 +62,11 @@ _C51: dict[str, Table] = {
     "image": _IMAGE_Q,
     "atari": _ATARI_Q | _CLIPPED_SUPPORT | _ATARI_C51,
 }
+# Pixels repeat the class's noise, to undo `vector`.
+_RAINBOW: dict[str, Table] = {
+    **{family: table | {"weight_noise": 0.5} for family, table in _C51.items()},
+    "vector": _C51["vector"] | {"learning_rate": 2e-3, "weight_noise": 0.2},
+}
 _QUANTILES: dict[str, Table] = {
     "vector": _DQN["vector"],
     "grid": _GRID_Q,
@@ -228,7 +233,7 @@ TUNED: dict[str, dict[str, Table]] = {
     },
     "sac": {"vector": _CRITICS, "grid": _PIXEL_CRITICS, "image": _PIXEL_CRITICS},
     "td3": {"vector": _CRITICS, "grid": _PIXEL_CRITICS, "image": _PIXEL_CRITICS},
-    "rainbow": _C51 | {"vector": _C51["vector"] | {"learning_rate": 2e-3, "weight_noise": 0.2}},
+    "rainbow": _RAINBOW,
     "qr_dqn": _QUANTILES,
     "iqn": _QUANTILES,
     "pqn": {
