@@ -1,12 +1,13 @@
 import functools
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from jaxrl_book.core.spec import Discrete, Observation, Spec
-from jaxrl_book.networks import Torso, recurrent
+from jaxrl_book.networks import Style, Torso, recurrent
 from jaxrl_book.xla import lowering
 from jaxrl_book.xla.elementwise import cos_pi
 from tests.helpers import KEY, assert_close, noisy, random_state, small
@@ -68,6 +69,31 @@ def test_products_and_biases_equal_the_plain_ones_in_both_modes(ours, plain, sha
     inputs = tuple(map(np.float32, inputs))
     assert_close(*(value_and_gradients(function, *inputs) for function in (ours, plain)))
     assert_close(*(jax.jvp(function, inputs, inputs) for function in (ours, plain)))
+
+
+@pytest.mark.parametrize("width", [40, 48, 128])
+def test_layer_normalisation_equals_flaxs_in_both_modes(width):
+    class Ours(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return Style("tanh", conv_norm=True).after_conv(x, "norm")
+
+    def ours(x, weights):
+        return Ours().apply({"params": {"norm": weights}}, x)
+
+    def plain(x, weights):
+        return jnp.tanh(nn.LayerNorm(1e-5).apply({"params": weights}, x))
+
+    x = noisy(np.ones((2, 3, width)), 0, 2)
+    fresh = nn.LayerNorm().init(KEY, x)["params"]
+    assert_close(Ours().init(KEY, x)["params"]["norm"], fresh)
+    inputs, direction = (x, noisy(fresh, 1)), noisy((x, fresh), 2)
+
+    def derivatives(function):
+        gradient = jax.grad(lambda *inputs: (function(*inputs) * x).mean(), (0, 1))
+        return jax.jvp(function, inputs, direction), jax.jvp(gradient, inputs, direction)
+
+    assert_close(*(jax.jit(lambda f=f: derivatives(f))() for f in (ours, plain)))
 
 
 @pytest.mark.parametrize(("backend", "is_native"), [("cpu", False), ("gpu", True), ("tpu", True)])

@@ -123,9 +123,15 @@ class SquashedGaussian(struct.PyTreeNode):
         return Gaussian(self.mean, self.std).log_prob(raw) - _log_slope_of_tanh(raw)
 
 
+@jax.custom_jvp
 def _log_slope_of_tanh(x: jax.Array) -> jax.Array:
     """sum log(1 - tanh(x)^2), in a form that is finite for any x."""
-    return (2 * (math.log(2) - x - jax.nn.softplus(-2 * x))).sum(-1)
+    size = jnp.abs(x)
+    return 2 * (math.log(2) - size - jnp.log(1 + jnp.exp(-2 * size))).sum(-1)
+
+
+# Far cheaper than the derivative of that form.
+_log_slope_of_tanh.defjvps(lambda x_dot, _, x: -2 * (jnp.tanh(x) * x_dot).sum(-1))
 
 
 Distribution = Categorical | MultiCategorical | Gaussian

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.errors import InputError, unknown
+from jaxrl_book.xla import elementwise
 from jaxrl_book.xla.lowering import add_bias, convolve, dense_product
 
 _ACTIVATIONS = {"relu": nn.relu, "relu6": nn.relu6, "selu": nn.selu, "tanh": nn.tanh}
@@ -33,6 +34,15 @@ class _QuickToTrace(nn.Module):
 
 class _LayerNorm(_QuickToTrace, nn.LayerNorm):
     epsilon: float = 1e-5
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:  # type: ignore[override]
+        if not elementwise.folds(x.shape[-1]):
+            return super().__call__(x)
+        scale = self.param("scale", self.scale_init, x.shape[-1:])
+        bias = self.param("bias", self.bias_init, x.shape[-1:])
+        y = elementwise.standardize(x.astype(jnp.float32), self.epsilon)
+        return (y * scale + bias).astype(self.dtype)
 
 
 class Dense(_QuickToTrace, nn.Dense):
