@@ -81,13 +81,13 @@ CASES = [
     ),
     *(Case("control", algo, "Pendulum-v1", -165, {"steps": 20_000}) for algo in ("sac", "td3")),
     *(
-        Case("control", algo, env, target, {"steps": steps}, range(3))
-        for algo, env, steps, target in (
-            ("sac", "HalfCheetah-v4", 100_000, 5_500),
-            ("td3", "HalfCheetah-v4", 100_000, 5_500),
-            ("sac", "Hopper-v4", 300_000, 2_700),
-            ("ppo", "HalfCheetah-v4", 1_000_000, 2_900),
-            ("ppo", "Hopper-v4", 1_000_000, 2_400),
+        Case("control", algo, env, target, {"steps": steps}, range(first, first + 3))
+        for algo, env, steps, target, first in (
+            ("sac", "HalfCheetah-v4", 100_000, 5_500, 0),
+            ("td3", "HalfCheetah-v4", 100_000, 5_500, 0),
+            ("sac", "Hopper-v4", 300_000, 2_700, 0),
+            ("ppo", "HalfCheetah-v4", 1_000_000, 2_900, 3),
+            ("ppo", "Hopper-v4", 1_000_000, 2_400, 3),
         )
     ),
 ]

@@ -130,6 +130,12 @@ def test_fields_that_were_left_out_take_the_environments_defaults():
     assert not make_plan(DQN(clip_rewards=False), "Pong").agent.clip_rewards
 
 
+@pytest.mark.parametrize(("length", "minibatches"), [(128, 16), (256, 16), (20, 4), (8, 8)])
+def test_a_presets_minibatches_fit_the_rollout_that_you_ask_for(length, minibatches):
+    plan = make_plan("ppo", "Pendulum-v1", layers=[{"rollout_length": length}])
+    assert plan.agent.minibatches == plan.to_config()["minibatches"] == minibatches
+
+
 def test_agents_validate_concrete_values_only():
     for bad in (9.9, np.array([0.5, 9.9])):
         with pytest.raises(jrl.InputError, match="gamma"):

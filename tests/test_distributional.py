@@ -85,7 +85,7 @@ def test_iqn_runs_its_torso_once_and_its_head_for_each_level():
 
 
 @pytest.mark.parametrize(
-    ("family", "noise"), [("vector", 0.2), ("grid", 0.5), ("image", 0.5), ("atari", 0.5)]
+    ("family", "noise"), [("vector", 0.2), ("grid", 0.1), ("image", 0.5), ("atari", 0.5)]
 )
 def test_rainbows_noise_is_lowered_only_where_that_was_tuned(family, noise):
     assert presets.lookup("rainbow", "default", family)["weight_noise"] == noise

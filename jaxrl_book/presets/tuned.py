@@ -62,10 +62,26 @@ _C51: dict[str, Table] = {
     "image": _IMAGE_Q,
     "atari": _ATARI_Q | _CLIPPED_SUPPORT | _ATARI_C51,
 }
-# Pixels repeat the class's noise, to undo `vector`.
+# Large images repeat the class's noise, to undo `vector`.
 _RAINBOW: dict[str, Table] = {
-    **{family: table | {"weight_noise": 0.5} for family, table in _C51.items()},
+    **{family: _C51[family] | {"weight_noise": 0.5} for family in ("image", "atari")},
     "vector": _C51["vector"] | {"learning_rate": 2e-3, "weight_noise": 0.2},
+    "grid": _C51["grid"]
+    | {
+        "steps": 2_500_000,
+        "num_envs": 64,
+        "layer_norm": True,
+        "learning_rate": 1e-3,
+        "final_rate_fraction": 0.05,
+        "batch_size": 128,
+        "train_every": 64,
+        "target_period": 50,
+        "replay_capacity": 200_000,
+        # By weight noise alone it loses the same way for ever in a game that has no randomness.
+        "exploration": "epsilon_greedy",
+        "exploration_steps": 300_000,
+        "weight_noise": 0.1,
+    },
 }
 _QUANTILES: dict[str, Table] = {
     "vector": _DQN["vector"],
@@ -129,8 +145,9 @@ _CRITICS: Table = {
     "layer_norm": True,
     "normalize_obs": True,
     "learning_rate": 1e-3,
-    "final_rate_fraction": 0.2,
+    "final_rate_fraction": 0.5,
     "batch_size": 128,
+    "warmup_steps": 5_000,
     "polyak": 0.01,
 }
 _PIXEL_CRITICS: Table = {
@@ -180,7 +197,17 @@ TUNED: dict[str, dict[str, Table]] = {
     "a2c_gae": _A2C,
     "ppo": {
         "vector": {"steps": 300_000, "num_envs": 8},
-        "continuous": _CONTINUOUS | {"steps": 1_000_000, "num_envs": 32, "epochs": 10},
+        "continuous": _CONTINUOUS
+        | {
+            "steps": 1_000_000,
+            "num_envs": 16,
+            "epochs": 10,
+            "minibatches": 16,
+            "learning_rate": 3e-4,
+            "final_rate_fraction": 0.0,
+            "weight_init": "orthogonal",
+            "initial_std": 0.8,
+        },
         "grid": _PIXEL_ACTOR_CRITIC
         | {
             "steps": 6_000_000,
@@ -231,8 +258,17 @@ TUNED: dict[str, dict[str, Table]] = {
         "image": _PIXEL_R2D2,
         "atari": _PIXEL_R2D2 | {"motion_gain": 4.0, "life_loss": False, "replay_capacity": 200_000},
     },
-    "sac": {"vector": _CRITICS, "grid": _PIXEL_CRITICS, "image": _PIXEL_CRITICS},
-    "td3": {"vector": _CRITICS, "grid": _PIXEL_CRITICS, "image": _PIXEL_CRITICS},
+    "sac": {
+        "vector": _CRITICS | {"temperature": 0.2},
+        "grid": _PIXEL_CRITICS,
+        "image": _PIXEL_CRITICS,
+    },
+    "td3": {
+        # Its targets move on every second update only.
+        "vector": _CRITICS | {"polyak": 0.02, "action_noise": 0.2, "target_noise": 0.1},
+        "grid": _PIXEL_CRITICS,
+        "image": _PIXEL_CRITICS,
+    },
     "rainbow": _RAINBOW,
     "qr_dqn": _QUANTILES,
     "iqn": _QUANTILES,

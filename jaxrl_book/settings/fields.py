@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import math
 import operator
 import typing
 from collections.abc import Mapping
@@ -22,8 +23,7 @@ INT32_MAX = 2**31 - 1
 class Rule:
     """What a setting means and which values it takes.
 
-    `needs` maps other settings to the values under which this one has an effect. `exceeds`
-    names a setting that this one must be above.
+    `needs` maps other settings to the values under which this one has an effect.
     """
 
     help: str = ""
@@ -31,6 +31,7 @@ class Rule:
     at_least: float | None = None
     at_most: float | None = None
     exceeds: str | None = None
+    divides: str | None = None
     needs: Mapping[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
 
     def check(self, name: str, value: Any) -> None:
@@ -58,7 +59,9 @@ def setting(default: Any, help: str, **rule: Any) -> Any:
     """Declare a field, which becomes a keyword, a flag and a line of `config.toml`.
 
     `above`, `at_least` and `at_most` bound it. `needs={"switch": (value, ...)}` says when it has an
-    effect, and it is refused otherwise. A subclass may change the default alone and keep the rule.
+    effect, and it is refused otherwise. It must be above the setting that `exceeds` names, and a
+    preset's value is lowered to go evenly into the one that `divides` names. A subclass may change
+    the default alone and keep the rule.
     """
     for word in rule:
         if word not in (known := [field.name for field in dataclasses.fields(Rule)]):
@@ -144,7 +147,7 @@ class Settings:
     def layered(cls, *layers: Mapping[str, Any], preset: Mapping[str, Any] | None = None) -> Self:
         """Later layers win, and drop the earlier settings that they switch off.
 
-        `preset` lies under them all, and drops whatever anything switches off.
+        `preset` lies under them all, and gives way to whatever it would clash with.
         """
         merged = cls.check_each(preset or {})
         depth = dict.fromkeys(merged, -2)
@@ -161,6 +164,9 @@ class Settings:
             # What a dropped setting had switched on goes too, for the same reason.
             depth |= idle
             merged = {name: value for name, value in merged.items() if name not in idle}
+        for name in (name for name in merged if depth[name] == -2):
+            if multiple := fields_of(cls)[name].rule.divides:
+                merged[name] = math.gcd(merged[name], (defaults | merged).get(multiple, 0))
         return cls(**merged)
 
     def in_effect(self) -> dict[str, Any]:

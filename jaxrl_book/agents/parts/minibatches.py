@@ -19,7 +19,9 @@ __all__ = ["Fields", "over_sequences", "over_steps"]
 
 class Fields(Settings):
     epochs: int = setting(4, "Passes over each rollout.", at_least=1)
-    minibatches: int = setting(4, "Optimiser steps in each pass.", at_least=1)
+    minibatches: int = setting(
+        4, "Optimiser steps in each pass.", at_least=1, divides="rollout_length"
+    )
 
 
 def over_steps(
