@@ -53,6 +53,13 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def quick_to_compile():
+    from tests import rolled_philox
+
+    rolled_philox.install()
+
+
 @pytest.fixture
 def command(capsys):
     """Run a command line in this process. Returns its status, stdout and stderr."""

@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -40,9 +41,14 @@ def noisy(tree, seed, scale=0.3):
     return jax.tree.map(lambda x: np.float32(x + scale * rng.normal(size=x.shape)), tree)
 
 
+@functools.cache
+def _fresh_state(agent, spec):
+    return jax.device_get(jax.jit(lambda: agent.init(KEY, spec))())
+
+
 def random_state(agent, spec, scale=0.3):
     """No weight is zero, and the target network differs from the online one."""
-    state = jax.device_get(jax.jit(lambda: agent.init(KEY, spec))())
+    state = jax.tree.map(np.copy, _fresh_state(agent, spec))
     params, target = noisy(state.params, 1, scale), noisy(state.target_params, 2, scale)
     return state.replace(params=params, target_params=target)
 
