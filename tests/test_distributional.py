@@ -89,3 +89,8 @@ def test_iqn_runs_its_torso_once_and_its_head_for_each_level():
 )
 def test_rainbows_noise_is_lowered_only_where_that_was_tuned(family, noise):
     assert presets.lookup("rainbow", "default", family)["weight_noise"] == noise
+
+
+@pytest.mark.parametrize("family", ["grid", "image", "atari"])
+def test_iqn_keeps_the_papers_cosines_on_pixels(family):
+    assert presets.lookup("iqn", "default", family)["num_cosines"] == 64

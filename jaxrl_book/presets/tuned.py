@@ -148,7 +148,7 @@ _CRITICS: Table = {
     "final_rate_fraction": 0.5,
     "batch_size": 128,
     "warmup_steps": 5_000,
-    "polyak": 0.01,
+    "polyak": 0.02,
 }
 _PIXEL_CRITICS: Table = {
     "hidden_sizes": (256, 256),
@@ -259,19 +259,22 @@ TUNED: dict[str, dict[str, Table]] = {
         "atari": _PIXEL_R2D2 | {"motion_gain": 4.0, "life_loss": False, "replay_capacity": 200_000},
     },
     "sac": {
-        "vector": _CRITICS | {"temperature": 0.2},
+        "vector": _CRITICS | {"temperature": 0.2, "target_entropy": -0.3},
         "grid": _PIXEL_CRITICS,
         "image": _PIXEL_CRITICS,
     },
     "td3": {
-        # Its targets move on every second update only.
-        "vector": _CRITICS | {"polyak": 0.02, "action_noise": 0.2, "target_noise": 0.1},
+        "vector": _CRITICS | {"action_noise": 0.2, "target_noise": 0.1},
         "grid": _PIXEL_CRITICS,
         "image": _PIXEL_CRITICS,
     },
     "rainbow": _RAINBOW,
     "qr_dqn": _QUANTILES,
-    "iqn": _QUANTILES,
+    "iqn": {
+        **{family: table | {"num_cosines": 64} for family, table in _QUANTILES.items()},
+        # With only eight levels to average, quick cosines add noise to every choice of action.
+        "vector": _QUANTILES["vector"] | {"num_cosines": 8},
+    },
     "pqn": {
         "vector": {
             "steps": 500_000,
