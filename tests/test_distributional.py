@@ -7,7 +7,7 @@ import optax
 import pytest
 
 import jaxrl_book as jrl
-from jaxrl_book import losses, presets
+from jaxrl_book import losses
 from jaxrl_book.agents.parts import noisy_layers
 from tests.helpers import DISCRETE, KEY, assert_close, random_state, same, small
 
@@ -82,15 +82,3 @@ def test_iqn_runs_its_torso_once_and_its_head_for_each_level():
     products = [e for e in forward.trace(taus).jaxpr.eqns if e.primitive.name == "custom_jvp_call"]
     assert products[0].invars[0].aval.shape == (2, 3)
     assert_close(forward(np.array([taus, taus[::-1]]))[1], forward(taus)[1, :, ::-1])
-
-
-@pytest.mark.parametrize(
-    ("family", "noise"), [("vector", 0.2), ("grid", 0.1), ("image", 0.5), ("atari", 0.5)]
-)
-def test_rainbows_noise_is_lowered_only_where_that_was_tuned(family, noise):
-    assert presets.lookup("rainbow", "default", family)["weight_noise"] == noise
-
-
-@pytest.mark.parametrize("family", ["grid", "image", "atari"])
-def test_iqn_keeps_the_papers_cosines_on_pixels(family):
-    assert presets.lookup("iqn", "default", family)["num_cosines"] == 64

@@ -24,5 +24,6 @@ def names(algo: str) -> list[str]:
 def lookup(algo: str, preset: str, family: str) -> dict[str, Any]:
     """Agent and run settings together. A named preset is the same on every environment."""
     if canonical(preset) == "default":
-        return TUNED[algo]["vector"] | TUNED[algo].get(family, {})
+        start = TUNED[algo]["vector"] if family == "continuous" else {}
+        return start | TUNED[algo].get(family, {})
     return dict(NAMED[canonical(preset)][algo])

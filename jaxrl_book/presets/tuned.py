@@ -1,14 +1,22 @@
 """What each algorithm changes from its class's defaults, for each family of environments.
 
-Every family starts from `vector`. Here `num_envs` is the total, which the actors share.
+`continuous` starts from `vector`, and the families with pictures stand alone. Here `num_envs` is
+the total, which the actors share.
 """
 
 from jaxrl_book.presets.plain import Table
 
 _CONTINUOUS: Table = {"normalize_obs": True, "normalize_rewards": True, "entropy_weight": 0.0}
-_PIXEL_POLICY: Table = {"activation": "relu", "steps": 10_000_000}
+_PIXEL_POLICY: Table = {"activation": "relu", "steps": 10_000_000, "num_envs": 4}
 _PIXEL_ACTOR_CRITIC: Table = _PIXEL_POLICY | {"shared_torso": True, "num_envs": 16}
 _ATARI: Table = {"clip_rewards": True, "motion_gain": 4.0}
+
+_IMAGE_SARSA: Table = {
+    "steps": 10_000_000,
+    "num_envs": 16,
+    "exploration_steps": 1_000_000,
+    "learning_rate": 1e-4,
+}
 
 _GRID_Q: Table = {
     "steps": 2_000_000,
@@ -62,9 +70,7 @@ _C51: dict[str, Table] = {
     "image": _IMAGE_Q,
     "atari": _ATARI_Q | _CLIPPED_SUPPORT | _ATARI_C51,
 }
-# Large images repeat the class's noise, to undo `vector`.
-_RAINBOW: dict[str, Table] = {
-    **{family: _C51[family] | {"weight_noise": 0.5} for family in ("image", "atari")},
+_RAINBOW: dict[str, Table] = _C51 | {
     "vector": _C51["vector"] | {"learning_rate": 2e-3, "weight_noise": 0.2},
     "grid": _C51["grid"]
     | {
@@ -108,15 +114,13 @@ _A2C: dict[str, Table] = {
 }
 
 _PIXEL_PPO: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 2.5e-4, "clip": 0.1, "num_envs": 8}
-_PIXEL_A3C: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 1e-4, "rollout_length": 20}
-# Gamma and the epsilons repeat the class defaults, to undo `vector` for async_sarsa.
+_PIXEL_A3C: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 1e-4, "rollout_length": 20, "actors": 4}
 _PIXEL_ASYNC: Table = {
     "steps": 10_000_000,
+    "num_envs": 32,
+    "actors": 4,
     "learning_rate": 1e-4,
-    "gamma": 0.99,
     "exploration_steps": 1_000_000,
-    "epsilon_end": 0.2,
-    "epsilon_ladder": 2.0,
     "target_period": 10_000,
 }
 _ASYNC_VALUE: dict[str, Table] = {
@@ -128,6 +132,7 @@ _ASYNC_VALUE: dict[str, Table] = {
 
 _PIXEL_R2D2: Table = {
     "steps": 5_000_000,
+    "num_envs": 16,
     "hidden_sizes": None,
     "lstm_size": 256,
     "learning_rate": 2.5e-4,
@@ -158,6 +163,9 @@ _PIXEL_CRITICS: Table = {
     "train_every": 2,
     "n_step": 3,
 }
+_SAC: Table = _CRITICS | {"temperature": 0.2, "target_entropy": -0.3}
+_TD3: Table = _CRITICS | {"action_noise": 0.2, "target_noise": 0.1}
+
 _PIXEL_PQN: Table = {
     "steps": 5_000_000,
     "num_envs": 128,
@@ -165,7 +173,6 @@ _PIXEL_PQN: Table = {
     "minibatches": 32,
     "epochs": 2,
     "q_lambda": 0.65,
-    "reward_scale": 1.0,
     "exploration_steps": 500_000,
 }
 _IMAGE_PQN: Table = _PIXEL_PQN | {"learning_rate": 2.5e-4, "epsilon_end": 0.001}
@@ -185,10 +192,9 @@ TUNED: dict[str, dict[str, Table]] = {
     },
     "sarsa": {
         "vector": {"steps": 500_000, "num_envs": 16},
-        "grid": {"steps": 5_000_000, "exploration_steps": 500_000},
-        "image": {"steps": 10_000_000, "exploration_steps": 1_000_000, "learning_rate": 1e-4},
-        "atari": _ATARI
-        | {"steps": 10_000_000, "exploration_steps": 1_000_000, "learning_rate": 1e-4},
+        "grid": {"steps": 5_000_000, "num_envs": 16, "exploration_steps": 500_000},
+        "image": _IMAGE_SARSA,
+        "atari": _IMAGE_SARSA | _ATARI,
     },
     "dqn": _DQN,
     "double_dqn": _DQN,
@@ -258,23 +264,12 @@ TUNED: dict[str, dict[str, Table]] = {
         "image": _PIXEL_R2D2,
         "atari": _PIXEL_R2D2 | {"motion_gain": 4.0, "life_loss": False, "replay_capacity": 200_000},
     },
-    "sac": {
-        "vector": _CRITICS | {"temperature": 0.2, "target_entropy": -0.3},
-        "grid": _PIXEL_CRITICS,
-        "image": _PIXEL_CRITICS,
-    },
-    "td3": {
-        "vector": _CRITICS | {"action_noise": 0.2, "target_noise": 0.1},
-        "grid": _PIXEL_CRITICS,
-        "image": _PIXEL_CRITICS,
-    },
+    "sac": {"vector": _SAC, "grid": _SAC | _PIXEL_CRITICS, "image": _SAC | _PIXEL_CRITICS},
+    "td3": {"vector": _TD3, "grid": _TD3 | _PIXEL_CRITICS, "image": _TD3 | _PIXEL_CRITICS},
     "rainbow": _RAINBOW,
     "qr_dqn": _QUANTILES,
-    "iqn": {
-        **{family: table | {"num_cosines": 64} for family, table in _QUANTILES.items()},
-        # With only eight levels to average, quick cosines add noise to every choice of action.
-        "vector": _QUANTILES["vector"] | {"num_cosines": 8},
-    },
+    # With only eight levels to average, quick cosines add noise to every choice of action.
+    "iqn": _QUANTILES | {"vector": _QUANTILES["vector"] | {"num_cosines": 8}},
     "pqn": {
         "vector": {
             "steps": 500_000,
