@@ -7,6 +7,7 @@ from typing import Any
 import jax
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.analysis.trend import late_rise
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners import hardware
 from jaxrl_book.runners.cluster import process_number
@@ -57,7 +58,7 @@ def start(
         plan.write_setup(folder)
         _announce(plan, folder, display)
         Session([plan], [folder], [None], display, watchers, command or _call(plan, path)).run()
-    _report(plan, folder, display)
+    _report(plan, folder, display, path, command)
 
 
 def resume(
@@ -104,17 +105,17 @@ def resume(
         Session(
             [plan], [folder], [checkpoint], display, watchers, command or _call(plan, path)
         ).run()
-    _report(plan, folder, display)
+    _report(plan, folder, display, path, command)
     return plan
 
 
-def _call(plan: Plan, path: str | Path) -> str:
+def _call(plan: Plan, path: str | Path, *changes: str) -> str:
     """How to resume from Python, where the names that the run used are still registered."""
     saved = plan.to_config()
     marked = {name for name, value in saved.items() if config.is_custom(value)}
     again: list[str] = [name for name in ("env", "env_kwargs") if name in marked]
     again = ["agent"] * bool(marked - set(again)) + again
-    arguments = [repr(str(RunFolder(path).path)), *(f"{name}={name}" for name in again)]
+    arguments = [repr(str(RunFolder(path).path)), *(f"{name}={name}" for name in again), *changes]
     advice = f"jaxrl_book.resume({', '.join(arguments)})"
     return advice + f", with the same {' and '.join(again)} as before" * bool(again)
 
@@ -137,7 +138,9 @@ def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
         display.say(notice)
 
 
-def _report(plan: Plan, folder: RunFolder, display: Display) -> None:
+def _report(
+    plan: Plan, folder: RunFolder, display: Display, path: str | Path, command: str | None
+) -> None:
     summary = folder.read_summary()
     if "stopped_by" in summary:
         display.say(f"Stopped by {summary['stopped_by']}.")
@@ -159,3 +162,13 @@ def _report(plan: Plan, folder: RunFolder, display: Display) -> None:
             f"For that policy, give --checkpoint best."
         )
     display.say(f"The run's files are in {folder.path}")
+    episodes = folder.episodes.read()
+    rise = late_rise(episodes["env_steps"], episodes["return"], summary["env_steps"])
+    if rise and "stopped_by" not in summary:
+        steps = 2 * plan.options.steps
+        again = _call(plan, path, f"steps={steps}", f"horizon={steps}")
+        again = f"{command} --steps {steps} --horizon {steps}" if command else again
+        display.say(
+            f"The training return was still rising, from {rise.before:.1f} to {rise.after:.1f} in "
+            f"the last fifth of the run. To go on for as long again: {again}"
+        )
