@@ -22,6 +22,7 @@ from tests.helpers import KEY, assert_close, noisy, random_state, small
         ((3, 43, 46, 3), 8, 4, np.uint8),
         ((2, 43, 38, 3), 8, 4, np.float32),
         ((2, 23, 21, 2), 5, 5, np.float32),
+        ((2, 43, 46, 3), 4, 4, np.uint8),
         ((2, 12, 9, 2), 2, 3, np.float32),
         ((2, 11, 12, 2), 3, 2, np.float32),
     ],
@@ -40,6 +41,8 @@ def test_the_cpu_lowering_equals_lax_conv(shape, size, stride, dtype):
     for name in names + ["convolve"] * (dtype == np.uint8):  # which takes bytes by words
         convolve = functools.partial(getattr(lowering, name), stride=stride)
         assert_close(value_and_gradients(convolve, x, kernel), expected)
+    if size == stride:
+        assert_close(value_and_gradients(lowering.by_tiles, x, kernel), expected)
 
 
 def value_and_gradients(function, x, weights):

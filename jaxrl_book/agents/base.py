@@ -6,7 +6,7 @@ declares the experience that it needs, and a runner, or your own code, supplies 
 
 import abc
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import flax.linen as nn
 import jax
@@ -29,7 +29,8 @@ from jaxrl_book.settings import register_floats_as_leaves, setting
 Acted = tuple[jax.Array, Carry, dict[str, jax.Array]]
 gradient_of = optimizer.gradient  # for workers, who leave applying it to another
 
-_OUR_NETWORK = {"network": ("auto", "mlp", "nature", "small", "minatar", "residual")}
+_TorsoName = Literal["auto", "mlp", "nature", "small", "tiny", "minatar", "residual"]
+_OUR_NETWORK = {"network": get_args(_TorsoName)}
 
 
 class Agent(optimizer.Fields, abc.ABC):
@@ -43,14 +44,14 @@ class Agent(optimizer.Fields, abc.ABC):
         at_least=1,
         at_most=2**62,
     )
-    network: Literal["auto", "mlp", "nature", "small", "minatar", "residual"] | Callable = setting(
+    network: _TorsoName | Callable = setting(
         "auto", "Torso. auto picks mlp, minatar or nature. In Python, also a flax module."
     )
     obs_by_name: bool = setting(False, "Give your own network a Dict observation as a dictionary.")
     hidden_sizes: tuple[int, ...] | None = setting(
         None,
-        "Dense layers of the torso. none is 64,64 for mlp, 512 for nature, 256 for small and "
-        "residual, and 128 for minatar.",
+        "Dense layers of the torso. none is 64,64 for mlp, 512 for nature, 256 for small, "
+        "tiny and residual, and 128 for minatar.",
         at_least=1,
         needs=_OUR_NETWORK,
     )
@@ -66,7 +67,7 @@ class Agent(optimizer.Fields, abc.ABC):
         "Atari: show the first layer the newest frame, and the differences between frames "
         "multiplied by this.",
         above=0,
-        needs={"network": ("auto", "nature", "small", "minatar", "residual")},
+        needs={"network": tuple(name for name in get_args(_TorsoName) if name != "mlp")},
     )
     weight_init: Literal["lecun", "torch", "orthogonal", "xavier_kaiming"] = setting(
         "lecun", "How weights start."

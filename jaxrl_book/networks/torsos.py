@@ -23,6 +23,7 @@ class Architecture(NamedTuple):
 ARCHITECTURES = {
     "nature": Architecture(((32, 8, 4), (64, 4, 2), (64, 3, 1)), (512,), 36),
     "small": Architecture(((16, 8, 4), (32, 4, 2)), (256,), 20),
+    "tiny": Architecture(((16, 4, 4), (32, 3, 3)), (256,), 12),
     "minatar": Architecture(((16, 3, 1),), (128,), 3),
     "residual": Architecture((), (256,), 3, (16, 32, 32)),
     "mlp": Architecture((), (64, 64), 0),

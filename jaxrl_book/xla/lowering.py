@@ -58,6 +58,8 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         return by_banded_matrix(x, kernel, stride)
     if x.dtype == jnp.uint8 and stride == _WORD and len(kernel) % _WORD == 0:
         return by_words(x, kernel)
+    if len(kernel) == stride:
+        return by_tiles(x, kernel)
     return with_canonical_gradients(x, kernel, stride)
 
 
@@ -108,7 +110,16 @@ def by_words(x: jax.Array, kernel: jax.Array) -> jax.Array:
     x = lax.bitcast_convert_type(words, jnp.uint8).reshape(count, rows, columns, -1)
     size = len(kernel) // _WORD
     blocks = kernel.reshape(size, _WORD, size, _WORD, channels, -1).transpose(0, 2, 4, 1, 3, 5)
-    return with_canonical_gradients(x, blocks.reshape(size, size, x.shape[-1], -1), 1)
+    blocks = blocks.reshape(size, size, x.shape[-1], -1)
+    return by_tiles(x, blocks) if size == 1 else with_canonical_gradients(x, blocks, 1)
+
+
+def by_tiles(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """For a stride as long as the kernel: the patches do not overlap, so it is one product."""
+    rows, columns = (side // len(kernel) for side in x.shape[1:3])
+    tiles = _space_to_depth(x, len(kernel), rows, columns).astype(kernel.dtype)
+    flat = _product(tiles.reshape(-1, tiles.shape[-1]), kernel.reshape(tiles.shape[-1], -1))
+    return flat.reshape(len(x), rows, columns, -1)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
