@@ -52,7 +52,7 @@ def standardize(x: jax.Array, epsilon: float) -> jax.Array:
 
 @standardize.defjvp
 def _standardize_tangent(epsilon: float, inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    (y, gain), (x_dot,) = _standardized(*inputs, epsilon), tangents
+    (y, gain), (x_dot,) = _standardized(inputs[0], epsilon), tangents
 
     def mean(x: jax.Array) -> jax.Array:
         """Reverse mode turns these repeats into the sum of slices in `_folded_mean`."""
