@@ -32,6 +32,7 @@ class Rule:
     at_most: float | None = None
     exceeds: str | None = None
     divides: str | None = None
+    within: str | None = None
     needs: Mapping[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
 
     def check(self, name: str, value: Any) -> None:
@@ -59,9 +60,9 @@ def setting(default: Any, help: str, **rule: Any) -> Any:
     """Declare a field, which becomes a keyword, a flag and a line of `config.toml`.
 
     `above`, `at_least` and `at_most` bound it. `needs={"switch": (value, ...)}` says when it has an
-    effect, and it is refused otherwise. It must be above the setting that `exceeds` names, and a
-    preset's value is lowered to go evenly into the one that `divides` names. A subclass may change
-    the default alone and keep the rule.
+    effect, and it is refused otherwise. It must be above the setting that `exceeds` names. A
+    preset's value is lowered to go evenly into the one that `divides` names, and to be at most the
+    one that `within` names. A subclass may change the default alone and keep the rule.
     """
     for word in rule:
         if word not in (known := [field.name for field in dataclasses.fields(Rule)]):
@@ -167,6 +168,8 @@ class Settings:
         for name in (name for name in merged if depth[name] == -2):
             if multiple := fields_of(cls)[name].rule.divides:
                 merged[name] = math.gcd(merged[name], (defaults | merged).get(multiple, 0))
+            if limit := fields_of(cls)[name].rule.within:
+                merged[name] = min(merged[name], (defaults | merged)[limit])
         return cls(**merged)
 
     def in_effect(self) -> dict[str, Any]:
