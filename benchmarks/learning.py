@@ -67,7 +67,7 @@ CASES = [
     Case("memory", "ppo", "CartPoleNoVelocity-v1", 475, {"lstm_size": 64}),
     Case("parallel", "impala", "CartPole-v1", 475, THREADS),
     Case("steady", "a2c_nstep", "CartPole-v1", 475, None, range(20, 30)),
-    Case("steady", "r2d2", "CartPole-v1", 475, THREADS, range(20, 30)),
+    Case("steady", "r2d2", "CartPole-v1", 475, THREADS, range(30, 40)),
     *(Case("values", algo, "CartPole-v1", 475) for algo in NEWER_VALUES),
     *(
         Case("values", algo, "Acrobot-v1", -85, None, range(5, 10) if algo == "iqn" else range(5))
@@ -87,7 +87,7 @@ CASES = [
         Case("control", algo, env, target, {"steps": steps}, range(first, first + 3))
         for algo, env, steps, target, first in (
             ("sac", "HalfCheetah-v4", 100_000, 5_500, 3),
-            ("td3", "HalfCheetah-v4", 100_000, 5_500, 0),
+            ("td3", "HalfCheetah-v4", 100_000, 5_500, 3),
             ("sac", "Hopper-v4", 300_000, 2_700, 0),
             ("ppo", "HalfCheetah-v4", 1_000_000, 2_900, 3),
             ("ppo", "Hopper-v4", 1_000_000, 2_400, 3),

@@ -4,6 +4,7 @@ import pytest
 
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS
+from jaxrl_book.errors import InputError
 
 PICTURES = ["grid", "image", "atari"]
 
@@ -37,3 +38,12 @@ def test_tuning_for_vectors_reaches_continuous_actions_and_no_picture(algo, monk
         f for f in ("continuous", *PICTURES) if "tuned" in presets.lookup(algo, "default", f)
     ]
     assert reached == ["continuous"]
+
+
+@pytest.mark.parametrize(("trace_length", "n_step"), [(8, 8), (16, 10)])
+def test_r2d2s_tuned_n_step_gives_way_to_a_shorter_trace(trace_length, n_step):
+    preset = {"n_step": default("r2d2", "vector", "n_step")}
+    agent = ALGORITHMS["r2d2"].layered({"trace_length": trace_length}, preset=preset)
+    assert agent.n_step == n_step
+    with pytest.raises(InputError, match="n_step must be at most trace_length"):
+        agent.replace(n_step=trace_length + 1)

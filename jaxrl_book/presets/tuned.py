@@ -42,16 +42,19 @@ _IMAGE_Q: Table = {
     "exploration_steps": 30_000,
     "epsilon_end": 0.01,
 }
-_ATARI_Q: Table = _IMAGE_Q | _ATARI | {"replay_capacity": 200_000}
-_CLIPPED_SUPPORT: Table = {"v_min": -10.0, "v_max": 10.0}
-_ATARI_C51: Table = {
-    "steps": 400_000,
+_ATARI_Q: Table = _IMAGE_Q | _ATARI
+_ATARI_Q |= {
     "learning_rate": 5e-4,
     "final_rate_fraction": 0.1,
     "layer_norm": True,
     "target_period": 125,
-    "replay_capacity": 100_000,
+    "replay_capacity": 200_000,
     "n_step": 8,
+}
+_CLIPPED_SUPPORT: Table = {"v_min": -10.0, "v_max": 10.0}
+_ATARI_C51: Table = {
+    "steps": 400_000,
+    "replay_capacity": 100_000,
     "dueling": True,
     "prioritized": True,
     "priority_exponent": 0.5,
@@ -105,6 +108,8 @@ _PIXEL_A2C: Table = _PIXEL_ACTOR_CRITIC | {
     "value_weight": 0.25,
 }
 _ATARI_POLICY: Table = _ATARI | {"normalize_rewards": False}
+# Normalised features and returns let a policy take several times the published step size.
+_QUICK_POLICY: Table = _ATARI | {"layer_norm": True, "learning_rate": 6e-4}
 _A2C: dict[str, Table] = {
     "vector": {"steps": 500_000, "num_envs": 8},
     "continuous": _CONTINUOUS | {"steps": 1_000_000, "learning_rate": 1e-3},
@@ -230,14 +235,24 @@ TUNED: dict[str, dict[str, Table]] = {
             "normalize_obs": True,
         },
         "image": _PIXEL_PPO,
-        "atari": _PIXEL_PPO | _ATARI_POLICY,
+        "atari": _PIXEL_PPO
+        | _QUICK_POLICY
+        | {
+            "epochs": 3,
+            "minibatches": 8,
+            "clip": 0.2,
+            "gae_lambda": 0.9,
+            "final_rate_fraction": 0.2,
+            # While every game is lost alike, advantages are noise, which this would magnify.
+            "normalize_advantages": False,
+        },
     },
     "a3c": {
         "vector": {"steps": 300_000, "num_envs": 32, "actors": 4},
         "continuous": _CONTINUOUS | {"steps": 1_000_000},
         "grid": _PIXEL_A3C | {"learning_rate": 5e-4},
         "image": _PIXEL_A3C,
-        "atari": _PIXEL_A3C | _ATARI_POLICY,
+        "atari": _PIXEL_A3C | _QUICK_POLICY | {"learning_rate": 4e-4},
     },
     "async_q": _ASYNC_VALUE,
     # One-step and on-policy, so it forgets most easily, and needs the most varied batches.
@@ -259,13 +274,38 @@ TUNED: dict[str, dict[str, Table]] = {
     "async_nstep_q": _ASYNC_VALUE,
     "c51": _C51,
     "r2d2": {
-        "vector": {"steps": 300_000, "num_envs": 16},
+        "vector": {
+            "steps": 300_000,
+            "num_envs": 16,
+            "normalize_obs": True,
+            "final_rate_fraction": 0.0,
+            # It must see a slow drift coming, and keep the failures that a good policy lacks.
+            "gamma": 0.997,
+            "n_step": 10,
+            "replay_capacity": 300_000,
+        },
         "grid": _PIXEL_R2D2 | {"lstm_size": 128},
         "image": _PIXEL_R2D2,
-        "atari": _PIXEL_R2D2 | {"motion_gain": 4.0, "life_loss": False, "replay_capacity": 200_000},
+        "atari": _PIXEL_R2D2
+        | {
+            "motion_gain": 4.0,
+            "life_loss": False,
+            "replay_capacity": 200_000,
+            "layer_norm": True,
+            "learning_rate": 5e-4,
+            "gamma": 0.99,
+            "n_step": 8,
+            "batch_size": 8,
+            "train_every": 32,
+            "target_period": 50,
+        },
     },
     "sac": {"vector": _SAC, "grid": _SAC | _PIXEL_CRITICS, "image": _SAC | _PIXEL_CRITICS},
-    "td3": {"vector": _TD3, "grid": _TD3 | _PIXEL_CRITICS, "image": _TD3 | _PIXEL_CRITICS},
+    "td3": {
+        "vector": _TD3 | {"train_batches": 2},  # its actor moves on every second one
+        "grid": _TD3 | _PIXEL_CRITICS,
+        "image": _TD3 | _PIXEL_CRITICS,
+    },
     "rainbow": _RAINBOW,
     "qr_dqn": _QUANTILES,
     # With only eight levels to average, quick cosines add noise to every choice of action.
@@ -282,13 +322,24 @@ TUNED: dict[str, dict[str, Table]] = {
         },
         "grid": _PIXEL_PQN | {"learning_rate": 5e-4},
         "image": _IMAGE_PQN,
-        "atari": _IMAGE_PQN | _ATARI,
+        "atari": _IMAGE_PQN
+        | _ATARI
+        | {
+            "num_envs": 32,
+            "rollout_length": 16,
+            "minibatches": 8,
+            "learning_rate": 5e-4,
+            "q_lambda": 0.85,
+            "exploration_steps": 50_000,
+        },
     },
     "impala": {
         "vector": {"steps": 500_000, "num_envs": 32},
         "continuous": _CONTINUOUS | {"steps": 1_000_000},
         "grid": _PIXEL_IMPALA,
         "image": _PIXEL_IMPALA,
-        "atari": _PIXEL_IMPALA | _ATARI_POLICY,
+        "atari": _PIXEL_IMPALA
+        | _QUICK_POLICY
+        | {"num_envs": 12, "rollout_length": 10, "final_rate_fraction": 0.2},
     },
 }
