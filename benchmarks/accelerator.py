@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks import pong, report
+from benchmarks import atari_runs, report
 from benchmarks.race import ENVIRONMENT, Contender, race, speeds, updates_per_1k_steps
 from jaxrl_book.cli import process
 
@@ -79,7 +79,7 @@ def time_to_goal(seconds: float) -> dict[str, Any]:
                         return {"left_out": f"training ended with status {trainer.returncode}"}
                     time.sleep(0.5)
                     episodes = RunFolder(path).episodes.read()
-                    steps = pong.steps_to_goal(episodes)
+                    steps = atari_runs.steps_to_goal(episodes)
                     if len(episodes.get("return", ())):  # it has finished compiling
                         busy += card_utilisation()
                 taken = round(time.monotonic() - began, 1)

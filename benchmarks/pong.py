@@ -12,23 +12,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks import report
 
-GIF_FRAMES, GOAL, GAMES = 450, 18, 16
-
-
-def running_means(episodes: dict[str, np.ndarray]) -> np.ndarray:
-    """The mean of every `GAMES` training games in a row."""
-    if len(episodes.get("return", ())) < GAMES:
-        return np.zeros(0)
-    return np.convolve(episodes["return"], np.ones(GAMES), "valid") / GAMES
-
-
-def steps_to_goal(episodes: dict[str, np.ndarray]) -> int | None:
-    reached = np.flatnonzero(running_means(episodes) >= GOAL)
-    return int(episodes["env_steps"][reached[0] + GAMES - 1]) if len(reached) else None
+GIF_FRAMES = 450
 
 
 def publish(folder: Path) -> None:

@@ -6,45 +6,20 @@ A run has reached +18 when its last 16 training games average that. Its time inc
 """
 
 import argparse
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import pong, report
+from benchmarks import atari_runs, report
 
 RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Qbert 0"]
 OTHER_GAMES_STEPS = 120_000
 
 
 def train(game: str, seed: str) -> dict[str, Any]:
-    from jaxrl_book.cores import cores
-    from jaxrl_book.runs.storage.folder import RunFolder
-
-    with tempfile.TemporaryDirectory() as path:
-        flags = f"--algo c51 --preset fast --env {game} --seed {seed} --no-save-replay".split()
-        flags += [] if game == "Pong" else ["--steps", str(OTHER_GAMES_STEPS)]
-        subprocess.run(
-            [sys.executable, "-m", "jaxrl_book.train", *flags, "--out", path], check=True
-        )
-        folder = RunFolder(Path(path))
-        episodes, metrics = folder.episodes.read(), folder.metrics.read()
-        summary = folder.read_summary()
-    means = pong.running_means(episodes)
-    result = {
-        "cores": cores(),
-        "steps": summary["env_steps"],
-        "first_games": round(means[0], 1),
-        "last_games": round(means[-1], 1),
-        "evaluation": summary["evaluation"]["returns"],
-    }
-    if game == "Pong" and (at := pong.steps_to_goal(episodes)):
-        seconds = np.interp(at, metrics["env_steps"], metrics["wall_seconds"])
-        result |= {"steps_to_goal": at, "seconds_to_goal": round(seconds)}
-    return result
+    flags = ["--algo", "c51", "--preset", "fast", "--no-save-replay"]
+    flags += [] if game == "Pong" else ["--steps", str(OTHER_GAMES_STEPS)]
+    return atari_runs.train(flags, game, int(seed))
 
 
 def publish(results: dict[str, Any]) -> None:

@@ -33,22 +33,24 @@ def machine() -> dict[str, Any]:
     }
 
 
-def load(name: str) -> dict[str, Any]:
-    path = RESULTS / f"{name}.json"
+def load(name: str, folder: Path | None = None) -> dict[str, Any]:
+    path = (folder or RESULTS) / f"{name}.json"
     return json.loads(path.read_text()) if path.exists() else {}
 
 
-def save(name: str, results: dict[str, Any]) -> None:
+def save(name: str, results: dict[str, Any], folder: Path | None = None) -> None:
     """One line per entry, so that a rerun of one entry is a one-line change."""
     lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in results.items())
-    RESULTS.mkdir(exist_ok=True)
-    (RESULTS / f"{name}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    path = (folder or RESULTS) / f"{name}.json"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (whole := path.with_suffix(".new")).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    whole.replace(path)
 
 
-def update(name: str, entries: dict[str, Any]) -> None:
+def update(name: str, entries: dict[str, Any], folder: Path | None = None) -> None:
     """Several benchmarks may be adding entries at once."""
     with _LOCK:
-        save(name, load(name) | entries | {"machine": machine()})
+        save(name, load(name, folder) | entries | {"machine": machine()}, folder)
 
 
 def publish(

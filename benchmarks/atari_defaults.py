@@ -1,0 +1,71 @@
+"""Do the Atari defaults learn? Trains each agent on Pong, and redraws the table and the curves.
+
+    python -m benchmarks.atari_defaults [--only AGENT ...]
+
+Every agent has its default settings, but for the `tiny` torso and a shorter run. C51 has its own
+benchmark, `pong`. Each result is saved as it comes.
+"""
+
+import argparse
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import atari_runs, report
+
+
+class Case(NamedTuple):
+    steps: int
+    target: str
+    actors: int = 0
+    seed: int = 0  # tuning has seeds from 100, and a case that led to more has moved on
+
+    @property
+    def flags(self) -> list[str]:
+        actors = ["--actors", str(self.actors)] * bool(self.actors)
+        return ["--network", "tiny", "--steps", str(self.steps), *actors]
+
+
+CASES = {
+    "dqn": Case(300_000, "+15"),
+    "rainbow": Case(300_000, "+15"),
+    "qr_dqn": Case(400_000, "+15"),
+    "iqn": Case(300_000, "+15"),
+    "ppo": Case(1_500_000, "+15"),
+    "pqn": Case(1_000_000, "+15"),
+    "r2d2": Case(400_000, "Above 0", actors=2),
+    "impala": Case(1_000_000, "Above 0", actors=2),
+    "a3c": Case(700_000, "Rising"),
+}
+
+
+def measure(algo: str) -> dict[str, Any]:
+    case = CASES[algo]
+    return atari_runs.train(["--algo", algo, *case.flags, "--no-save-replay"], "Pong", case.seed)
+
+
+def publish(results: dict[str, Any]) -> None:
+    rows, curves = [], []
+    for algo, case in CASES.items():
+        if run := results.get(algo):
+            agent = f"`{algo}{f' --actors {case.actors}' * bool(case.actors)}`"
+            cost = f"{case.steps:,}", run["cores"], f"{run['seconds'] / 60:.0f}"
+            scores = f"{run['last_games']:+.1f}", f"**{np.mean(run['evaluation']):+.1f}**"
+            rows.append([agent, case.seed, *cost, *scores, case.target])
+            panel = "Pong, from replay" if case.steps < 500_000 else "Pong, without replay"
+            curves.append(atari_runs.curve(run, panel, algo))
+    header = ["Agent", "Seed", "Steps", "Cores", "Minutes", "Last 16 games", "Evaluation", "Target"]
+    report.publish("atari_defaults", header, rows)
+    atari_runs.draw(curves, "atari_defaults")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", default=CASES, choices=CASES, metavar="AGENT")
+    for algo in parser.parse_args().only:
+        report.update("atari_defaults", {algo: measure(algo)})
+    publish(report.load("atari_defaults"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""One whole run of the `train` command on an Atari game, boiled down to what the tables need."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks import report
+
+GOAL, GAMES, CURVE_POINTS = 18, 16, 20
+
+
+def running_means(episodes: dict[str, np.ndarray]) -> np.ndarray:
+    """The mean of every `GAMES` training games in a row."""
+    if len(episodes.get("return", ())) < GAMES:
+        return np.zeros(0)
+    return np.convolve(episodes["return"], np.ones(GAMES), "valid") / GAMES
+
+
+def steps_to_goal(episodes: dict[str, np.ndarray]) -> int | None:
+    reached = np.flatnonzero(running_means(episodes) >= GOAL)
+    return int(episodes["env_steps"][reached[0] + GAMES - 1]) if len(reached) else None
+
+
+def train(flags: Sequence[str], game: str, seed: int, out: Path | None = None) -> dict[str, Any]:
+    """If the command fails, so does this program, with the command's message and exit status."""
+    with tempfile.TemporaryDirectory() as scratch:
+        ours = ["--env", game, "--seed", str(seed), "--out", str(out or scratch)]
+        command = [sys.executable, "-m", "jaxrl_book.train", *flags, *ours]
+        if status := subprocess.run(command).returncode:
+            raise SystemExit(status)
+        return summarize(Path(out or scratch))
+
+
+def summarize(path: Path) -> dict[str, Any]:
+    """`seconds` include compiling and the evaluation, and `training_seconds` only the former."""
+    from jaxrl_book.cores import cores
+    from jaxrl_book.runs.storage.folder import RunFolder
+
+    folder = RunFolder(path)
+    episodes, metrics = folder.episodes.read(), folder.metrics.read()
+    summary = folder.read_summary()
+    stretch = np.ceil(episodes["env_steps"] * CURVE_POINTS / summary["env_steps"])
+    result = {
+        "cores": cores(),
+        "steps": summary["env_steps"],
+        "seconds": round(summary["wall_seconds"]),
+        "training_seconds": round(metrics["wall_seconds"][-1]),
+        "evaluation": summary["evaluation"]["returns"],
+        "curve": [
+            [round(episodes[name][stretch == at].mean(), 1) for name in ("env_steps", "return")]
+            for at in np.unique(stretch)
+        ],
+    }
+    if len(means := running_means(episodes)):
+        result |= {"first_games": round(means[0], 1), "last_games": round(means[-1], 1)}
+    if folder.read_config()["env"] == "Pong" and (at := steps_to_goal(episodes)):
+        seconds = np.interp(at, metrics["env_steps"], metrics["wall_seconds"])
+        result |= {"steps_to_goal": at, "seconds_to_goal": round(seconds)}
+    return result
+
+
+def curve(run: dict[str, Any], panel: str, label: str) -> Any:
+    from jaxrl_book.analysis.curves import Curve
+
+    steps, returns = np.array(run["curve"]).T
+    return Curve(panel, label, 1, steps, returns, returns, returns)
+
+
+def draw(curves: Sequence[Any], name: str) -> None:
+    from jaxrl_book.analysis import figures
+
+    path = report.ROOT / "docs" / "images" / f"{name}.png"
+    figures.draw(curves, "Environment steps", "Training return", path)

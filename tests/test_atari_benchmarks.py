@@ -1,0 +1,143 @@
+"""The Atari 100k benchmark keeps its protocol and its results, and each idea does what it says."""
+
+import csv
+
+import jax
+import numpy as np
+import pytest
+
+import jaxrl_book as jrl
+from benchmarks import atari100k, atari_runs, report
+from benchmarks.atari_ideas import Ideas, shifted
+from jaxrl_book.agents.parts import optimizer
+from jaxrl_book.envs import atari
+from tests.helpers import DISCRETE, KEY, SMALL, assert_close, random_batch, random_state, same
+
+SETTINGS = SMALL["c51"] | {"hidden_sizes": (8,), "n_step": 4, "horizon": 100}
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The runs asked for. Each scores as a human does, but the third is stopped."""
+    asked = []
+
+    def train(flags, game, seed):
+        asked.append((game, seed, " ".join(flags)))
+        if len(asked) == 3:
+            raise SystemExit(130)
+        return {"steps": 100_000, "evaluation": [{"Pong": 14.6, "Freeway": 29.6}[game]] * 2}
+
+    monkeypatch.setattr(atari_runs, "train", train)
+    return asked
+
+
+def test_the_games_are_26_that_we_can_play():
+    assert len(set(atari100k.GAMES) & set(atari.games())) == 26
+    assert set(atari100k.TUNING_GAMES) < set(atari100k.GAMES) and len(atari100k.TUNING_GAMES) <= 6
+
+
+def test_a_stopped_benchmark_goes_on_with_the_runs_that_are_missing(trained, tmp_path, capsys):
+    argv = ["--algo", "my:Agent", "--n-step", "3", "--games", "Pong", "Freeway", "--out", tmp_path]
+    with pytest.raises(SystemExit):
+        atari100k.main(argv := list(map(str, argv)))
+    atari100k.main(argv)
+    runs = [f"{game} {seed}" for game, seed, _ in trained]
+    assert runs == ["Pong 0", "Freeway 0", "Pong 1", "Pong 1", "Freeway 1"]
+    assert trained[0][2].startswith("--algo my:Agent --n-step 3 --steps 100000 --sticky-actions 0")
+    for name, games in (("all", {"Pong", "Freeway"}), ("untouched", {"Freeway"})):
+        rows = list(csv.DictReader((tmp_path / name / "scores.csv").read_text().splitlines()))
+        assert {row["task"] for row in rows} == games
+        assert [float(row["normalized"]) for row in rows] == pytest.approx([1.0] * 2 * len(games))
+    assert "2 of 26 games" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--steps 5", "sets --steps itself"),
+        ("--eval_epsilon=0.1", "sets --eval-epsilon itself"),
+        ("--seeds 0", "at least 1"),
+        ("--games Pang", "invalid choice: 'Pang'"),
+        ("--algo ppo", "holds runs of --algo dqn"),
+    ],
+)
+def test_the_benchmark_refuses(flags, message, trained, tmp_path, capsys):
+    report.save("scores", {"recipe": "--algo dqn"}, tmp_path)
+    with pytest.raises(SystemExit):
+        atari100k.main([*flags.split(), "--out", str(tmp_path)])
+    assert message in capsys.readouterr().err and not trained
+
+
+def test_a_shift_moves_all_the_frames_of_a_stack_alike_by_every_offset():
+    frames = np.zeros((200, 2, 5, 5), np.uint8)
+    frames[:, :, 2, 2] = 1
+    moved = np.array(shifted(frames, 1, KEY))
+    assert same(moved[:, 0], moved[:, 1]) and (moved.sum((2, 3)) == 1).all()
+    assert same(moved[:, 0].any(0), np.pad(np.ones((3, 3), bool), 1))
+
+
+def after_update(agent, steps=0):
+    state = random_state(agent, DISCRETE)
+    state = state.replace(steps=state.steps + steps)
+    state = state if state.extra is None else state.replace(extra=state.params)
+    batch = random_batch(jrl.agents.C51(**SETTINGS), DISCRETE)
+    return state, *jax.jit(agent.update)(state, batch, KEY)
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return after_update(jrl.agents.C51(**SETTINGS))
+
+
+def test_without_any_idea_it_is_c51(plain):
+    _, state, info = after_update(Ideas(**SETTINGS))
+    assert_close((state, info.priorities), (plain[1], plain[2].priorities))
+
+
+@pytest.mark.parametrize(("steps", "n", "gamma"), [(0, 4, 0.97), (15, 2, 0.98268), (30, 1, 0.99)])
+def test_n_and_the_discount_anneal(steps, n, gamma):
+    annealed = after_update(Ideas(**SETTINGS, final_n_step=1), steps)[2]
+    fixed = after_update(jrl.agents.C51(**SETTINGS | {"n_step": n, "gamma": gamma}), steps)[2]
+    assert_close(annealed.priorities, fixed.priorities)
+
+
+def test_actors_get_the_average_of_the_weights_that_learn(plain):
+    before, state, _ = after_update(Ideas(**SETTINGS, averaging=0.25))
+    assert_close(state.extra, plain[1].params)
+    average = jax.tree.map(lambda old, new: 0.75 * old + 0.25 * new, before.params, state.extra)
+    assert_close(state.policy.params, average)
+
+
+def test_decay_shrinks_kernels_and_leaves_biases(plain):
+    agent = Ideas(**SETTINGS, decay=100.0)
+    before, state, _ = after_update(agent)
+    kept = 1 - 100 * optimizer.rate(agent, agent.progress(before))
+    layer, undecayed = state.params["torso"]["dense_0"], plain[1].params["torso"]["dense_0"]
+    assert_close(layer, {"kernel": kept * undecayed["kernel"], "bias": undecayed["bias"]})
+
+
+def test_a_reset_renews_the_head_and_half_of_the_torso(plain):
+    agent = Ideas(**SETTINGS, reset_period=1)
+    params, fresh = after_update(agent)[1].params, agent.init_params(KEY, DISCRETE)
+    halfway = jax.tree.map(lambda a, b: (a + b) / 2, fresh, plain[1].params)
+    assert_close(params, {"head": fresh["head"], "torso": halfway["torso"]})
+
+
+def test_the_munchausen_term_lowers_the_reward_of_every_action_but_the_best(plain):
+    before, _, info = after_update(Ideas(**SETTINGS, munchausen=0.9))
+    agent = jrl.agents.C51(**SETTINGS)
+    batch = random_batch(agent, DISCRETE)
+    t = batch.trajectory
+    slow = before.policy.replace(params=before.target_params)
+    log_pi = jax.nn.log_softmax(agent.action_values(slow, t.timestep.obs[0]) / 0.03)
+    bonus = 0.9 * np.maximum(0.03 * jrl.losses.pick(log_pi, t.action[0]), -1)
+    lowered = t.timestep.replace(reward=jax.numpy.asarray(t.timestep.reward).at[1].add(bonus))
+    by_hand = agent.update(before, batch.replace(trajectory=t.replace(timestep=lowered)), KEY)[1]
+    assert_close(info.priorities, by_hand.priorities)
+    assert not np.allclose(info.priorities, plain[2].priorities)
+
+
+def test_self_prediction_trains_the_predictor():
+    before, state, _ = after_update(Ideas(**SETTINGS, prediction=1.0))
+    is_same = jax.tree.map(same, before.params["predictor"], state.params["predictor"])
+    assert not any(jax.tree.leaves(is_same))
