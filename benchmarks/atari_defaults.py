@@ -27,15 +27,15 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "dqn": Case(300_000, "+15"),
-    "rainbow": Case(300_000, "+15"),
+    "dqn": Case(250_000, "+15"),
+    "rainbow": Case(250_000, "+15"),
     "qr_dqn": Case(400_000, "+15"),
-    "iqn": Case(300_000, "+15"),
-    "ppo": Case(1_500_000, "+15"),
-    "pqn": Case(1_000_000, "+15"),
+    "iqn": Case(250_000, "+15"),
+    "ppo": Case(1_000_000, "+15"),
+    "pqn": Case(800_000, "+15"),
     "r2d2": Case(400_000, "Above 0", actors=2),
     "impala": Case(1_000_000, "Above 0", actors=2),
-    "a3c": Case(700_000, "Rising"),
+    "a3c": Case(500_000, "Rising"),
 }
 
 
