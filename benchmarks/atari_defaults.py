@@ -1,6 +1,6 @@
 """Do the Atari defaults learn? Trains each agent on Pong, and redraws the table and the curves.
 
-    python -m benchmarks.atari_defaults [--only AGENT ...]
+    python -m benchmarks.atari_defaults [--only AGENT ...] [--cpu NAME]
 
 Every agent has its default settings, but for the `tiny` torso and a shorter run. C51 has its own
 benchmark, `pong`. Each result is saved as it comes.
@@ -26,14 +26,16 @@ class Case(NamedTuple):
         return ["--network", "tiny", "--steps", str(self.steps), *actors]
 
 
-CASES = {
+FROM_REPLAY = {
     "dqn": Case(250_000, "+15"),
     "rainbow": Case(250_000, "+15"),
     "qr_dqn": Case(400_000, "+15"),
     "iqn": Case(250_000, "+15"),
+    "r2d2": Case(400_000, "Above 0", actors=2),
+}
+CASES = FROM_REPLAY | {
     "ppo": Case(1_000_000, "+15"),
     "pqn": Case(800_000, "+15"),
-    "r2d2": Case(400_000, "Above 0", actors=2),
     "impala": Case(1_000_000, "Above 0", actors=2),
     "a3c": Case(500_000, "Rising"),
 }
@@ -49,10 +51,11 @@ def publish(results: dict[str, Any]) -> None:
     for algo, case in CASES.items():
         if run := results.get(algo):
             agent = f"`{algo}{f' --actors {case.actors}' * bool(case.actors)}`"
-            cost = f"{case.steps:,}", run["cores"], f"{run['seconds'] / 60:.0f}"
+            cores = f"{run['cores']} ({run['cpu']})"
+            cost = f"{round(run['steps'], -3):,}", cores, f"{run['seconds'] / 60:.0f}"
             scores = f"{run['last_games']:+.1f}", f"**{np.mean(run['evaluation']):+.1f}**"
             rows.append([agent, case.seed, *cost, *scores, case.target])
-            panel = "Pong, from replay" if case.steps < 500_000 else "Pong, without replay"
+            panel = "Pong, from replay" if algo in FROM_REPLAY else "Pong, without replay"
             curves.append(atari_runs.curve(run, panel, algo))
     header = ["Agent", "Seed", "Steps", "Cores", "Minutes", "Last 16 games", "Evaluation", "Target"]
     report.publish("atari_defaults", header, rows)
@@ -62,8 +65,11 @@ def publish(results: dict[str, Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=CASES, choices=CASES, metavar="AGENT")
-    for algo in parser.parse_args().only:
-        report.update("atari_defaults", {algo: measure(algo)})
+    parser.add_argument("--cpu", help="What the table calls this CPU. [its model name]")
+    args = parser.parse_args()
+    for algo in args.only:
+        run = measure(algo) | {"cpu": args.cpu or report.machine()["cpu"]}
+        report.update("atari_defaults", {algo: run})
     publish(report.load("atari_defaults"))
 
 

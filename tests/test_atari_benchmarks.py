@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxrl_book as jrl
-from benchmarks import atari100k, atari_runs, report
+from benchmarks import atari100k, atari_defaults, atari_runs, report
 from benchmarks.atari_ideas import Ideas, shifted
 from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.envs import atari
@@ -141,3 +141,18 @@ def test_self_prediction_trains_the_predictor():
     before, state, _ = after_update(Ideas(**SETTINGS, prediction=1.0))
     is_same = jax.tree.map(same, before.params["predictor"], state.params["predictor"])
     assert not any(jax.tree.leaves(is_same))
+
+
+def test_a_default_is_published_as_it_was_run(monkeypatch, tmp_path):
+    run = {"cores": 2, "steps": 70_016, "seconds": 180, "last_games": -3, "evaluation": [1, 2]}
+    run |= {"curve": [[10, -21], [70_000, -3]]}
+    (tmp_path / "docs" / "images").mkdir(parents=True)
+    (page := tmp_path / "page.md").write_text("<!-- atari_defaults --><!-- /atari_defaults -->")
+    for name, value in (("ROOT", tmp_path), ("RESULTS", tmp_path), ("PAGE", page)):
+        monkeypatch.setattr(report, name, value)
+    monkeypatch.setattr(atari_runs, "train", lambda flags, game, seed: run)
+    monkeypatch.setattr("sys.argv", ["atari_defaults", "--only", "impala", "--cpu", "Z80"])
+    atari_defaults.main()
+    row = "| `impala --actors 2` | 0 | 70,000 | 2 (Z80) | 3 | -3.0 | **+1.5** | Above 0 |"
+    assert page.read_text().splitlines()[3:-1] == [row]
+    assert (tmp_path / "docs" / "images" / "atari_defaults.png").stat().st_size
