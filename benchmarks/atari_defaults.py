@@ -27,10 +27,10 @@ class Case(NamedTuple):
 
 
 FROM_REPLAY = {
-    "dqn": Case(250_000, "+15"),
-    "rainbow": Case(250_000, "+15"),
+    "dqn": Case(600_000, "+15", seed=1),
+    "rainbow": Case(300_000, "+15"),
     "qr_dqn": Case(400_000, "+15"),
-    "iqn": Case(250_000, "+15"),
+    "iqn": Case(300_000, "+15"),
     "r2d2": Case(400_000, "Above 0", actors=2),
 }
 CASES = FROM_REPLAY | {
@@ -51,13 +51,11 @@ def publish(results: dict[str, Any]) -> None:
     for algo, case in CASES.items():
         if run := results.get(algo):
             agent = f"`{algo}{f' --actors {case.actors}' * bool(case.actors)}`"
-            cores = f"{run['cores']} ({run['cpu']})"
-            cost = f"{round(run['steps'], -3):,}", cores, f"{run['seconds'] / 60:.0f}"
             scores = f"{run['last_games']:+.1f}", f"**{np.mean(run['evaluation']):+.1f}**"
-            rows.append([agent, case.seed, *cost, *scores, case.target])
+            rows.append([agent, case.seed, *atari_runs.cost(run), *scores, case.target])
             panel = "Pong, from replay" if algo in FROM_REPLAY else "Pong, without replay"
             curves.append(atari_runs.curve(run, panel, algo))
-    header = ["Agent", "Seed", "Steps", "Cores", "Minutes", "Last 16 games", "Evaluation", "Target"]
+    header = ["Agent", "Seed", *atari_runs.COST, "Last 16 games", "Evaluation", "Target"]
     report.publish("atari_defaults", header, rows)
     atari_runs.draw(curves, "atari_defaults")
 

@@ -12,6 +12,7 @@ import numpy as np
 from benchmarks import report
 
 GOAL, GAMES, CURVE_POINTS = 18, 16, 20
+COST = ["Steps", "Cores", "Minutes"]
 
 
 def running_means(episodes: dict[str, np.ndarray]) -> np.ndarray:
@@ -62,6 +63,12 @@ def summarize(path: Path) -> dict[str, Any]:
         seconds = np.interp(at, metrics["env_steps"], metrics["wall_seconds"])
         result |= {"steps_to_goal": at, "seconds_to_goal": round(seconds)}
     return result
+
+
+def cost(run: dict[str, Any]) -> list[str]:
+    """A table's cells under `COST`."""
+    cores = f"{run['cores']} ({run['cpu']})"
+    return [f"{round(run['steps'], -3):,}", cores, f"{run['seconds'] / 60:.0f}"]
 
 
 def curve(run: dict[str, Any], panel: str, label: str) -> Any:
