@@ -144,10 +144,10 @@ def publish(results: dict[str, Any]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", default=[""], help="Run cases whose name has these.")
-    wanted = parser.parse_args().only
+    parser.add_argument("--only", nargs="+", help="Run cases whose name has these.")
+    wanted = report.chosen(parser, [case.name for case in CASES], parser.parse_args().only)
     process.prepare()
-    for case in (case for case in CASES if any(text in case.name for text in wanted)):
+    for case in (case for case in CASES if case.name in wanted):
         with tempfile.TemporaryDirectory() as folder:
             result = measure(case, Path(folder))
         print(case.name, result["scores"], flush=True)

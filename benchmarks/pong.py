@@ -1,23 +1,33 @@
-"""The default Pong run, to its end: its curve's data, its evaluation, its figure and its GIF.
+"""C51's Atari default, to its end: on Pong with three seeds, and on four other games with one.
 
-    python -m benchmarks.pong [RUN]
+    python -m benchmarks.pong [--only TEXT ...] [--cpu NAME]
+    python -m benchmarks.pong RUN
 
-Without RUN, this first trains `--algo c51 --env Pong`.
+Each result is saved as it comes. The first Pong run also gives the README its curve and its GIF;
+RUN is a finished default run to take those from, with no training.
 """
 
 import argparse
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from benchmarks import report
+import numpy as np
 
+from benchmarks import atari_runs, report
+
+RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Boxing 0", "Seaquest 0", "Qbert 0"]
 GIF_FRAMES = 450
 
 
+def train(name: str, out: Path | None = None) -> dict[str, Any]:
+    game, seed = name.split()
+    return atari_runs.train(["--algo", "c51"], game, int(seed), out)
+
+
 def publish(folder: Path) -> None:
+    """Keep a run's logs, and make the README's pictures from it."""
     import imageio.v3 as imageio
 
     import jaxrl_book as jrl
@@ -33,27 +43,40 @@ def publish(folder: Path) -> None:
     frames = imageio.imread(images / "pong.gif", index=None)[:GIF_FRAMES]
     imageio.imwrite(images / "pong.gif", frames, duration=60, loop=0)
 
-    evaluation = run.summary["evaluation"]
-    row = [
-        run.config["seed"],
-        f"{run.summary['env_steps']:,}",
-        f"{run.summary['wall_seconds'] / 60:.0f}",
-        f"{run.episodes['return'][-16:].mean():+.1f}",
-        ", ".join(f"{score:.0f}" for score in evaluation["returns"]),
-        f"**{evaluation['mean_return']:+.1f}**",
-    ]
-    scores = ["Last 16 training games", "Evaluation games", "Evaluation mean"]
-    report.publish("pong", ["Seed", "Steps", "Minutes", *scores], [row])
+
+def tabulate(results: dict[str, Any]) -> None:
+    rows, curves = [], []
+    for name in (name for name in RUNS if name in results):
+        run, (game, seed) = results[name], name.split()
+        games = run["evaluation"]
+        means = f"{run['first_games']:,}", f"{run['last_games']:,}"
+        evaluation = f"**{np.mean(games):,.1f}** ({min(games):,.0f} to {max(games):,.0f})"
+        rows.append([game, seed, *atari_runs.cost(run), *means, evaluation])
+        curves.append(atari_runs.curve(run, game, f"seed {seed}"))
+    scores = ["First 16 games", "Last 16", "Evaluation (range)"]
+    report.publish("pong", ["Game", "Seed", *atari_runs.COST, *scores], rows)
+    atari_runs.draw(curves, "c51_default")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", nargs="?", type=Path, help="A finished default run.")
-    with tempfile.TemporaryDirectory() as scratch:
-        if (folder := parser.parse_args().run) is None:
-            train = [sys.executable, "-m", "jaxrl_book.train", "--algo", "c51", "--env", "Pong"]
-            subprocess.run([*train, "--out", folder := Path(scratch)], check=True)
-        publish(folder)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("run", nargs="?", type=Path, metavar="RUN")
+    parser.add_argument("--only", nargs="+", help=f"Some of {RUNS}.")
+    parser.add_argument("--cpu", help="What the table calls this CPU. [its model name]")
+    args = parser.parse_args()
+    if args.run and (args.only or args.cpu):
+        parser.error("RUN trains nothing, so --only and --cpu do not apply")
+    if args.run:
+        return publish(args.run)
+    for name in report.chosen(parser, RUNS, args.only):
+        with tempfile.TemporaryDirectory() as scratch:
+            run = train(name, Path(scratch)) | {"cpu": args.cpu or report.machine()["cpu"]}
+            report.update("pong", {name: run})
+            if name == RUNS[0]:
+                publish(Path(scratch))
+    tabulate(report.load("pong"))
 
 
 if __name__ == "__main__":

@@ -37,9 +37,8 @@ def publish(results: dict[str, Any]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", default=[""], help=f"Some of {RUNS}.")
-    wanted = parser.parse_args().only
-    for name in (name for name in RUNS if any(text in name for text in wanted)):
+    parser.add_argument("--only", nargs="+", help=f"Some of {RUNS}.")
+    for name in report.chosen(parser, RUNS, parser.parse_args().only):
         report.update("pong_fast", {name: train(*name.split())})
     publish(report.load("pong_fast"))
 

@@ -1,5 +1,6 @@
 """Save results as JSON, and keep the tables in docs/results.md in step with them."""
 
+import argparse
 import json
 import os
 import platform
@@ -31,6 +32,16 @@ def machine() -> dict[str, Any]:
         "python": platform.python_version(),
         "jax": jax.__version__,
     }
+
+
+def chosen(
+    parser: argparse.ArgumentParser, names: Sequence[str], only: Sequence[str] | None
+) -> list[str]:
+    """The names that `--only` asks for. A text that is in none of them is a mistake."""
+    for text in only or ():
+        if not any(text in name for name in names):
+            parser.error(f"--only {text!r} is in none of: {'; '.join(names)}")
+    return [name for name in names if not only or any(text in name for text in only)]
 
 
 def load(name: str, folder: Path | None = None) -> dict[str, Any]:

@@ -161,12 +161,10 @@ def publish(results: dict[str, Any], quick: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="Takes about ten minutes.")
-    parser.add_argument("--only", nargs="+", default=[""], help="Run work whose name has these.")
+    parser.add_argument("--only", nargs="+", help="Run work whose name has these.")
     parser.add_argument("--cpu", help="What to call this processor in the table.")
     args = parser.parse_args()
-    wanted = [work for work in (*RACES, SECOND_RUN) if any(text in work for text in args.only)]
-    if not wanted:
-        parser.error(f"--only matches none of: {'; '.join([*RACES, SECOND_RUN])}")
+    wanted = report.chosen(parser, [*RACES, SECOND_RUN], args.only)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"]
     name, turns = ("suite-quick", QUICK_TURNS) if args.quick else ("suite", TURNS)
     if args.quick:

@@ -1,13 +1,14 @@
 """The Atari 100k benchmark keeps its protocol and its results, and each idea does what it says."""
 
 import csv
+from importlib import import_module
 
 import jax
 import numpy as np
 import pytest
 
 import jaxrl_book as jrl
-from benchmarks import atari100k, atari_defaults, atari_runs, report
+from benchmarks import atari100k, atari_runs, report
 from benchmarks.atari_ideas import Ideas, shifted
 from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.envs import atari
@@ -143,16 +144,46 @@ def test_self_prediction_trains_the_predictor():
     assert not any(jax.tree.leaves(is_same))
 
 
-def test_a_default_is_published_as_it_was_run(monkeypatch, tmp_path):
-    run = {"cores": 2, "steps": 70_016, "seconds": 180, "last_games": -3, "evaluation": [1, 2]}
-    run |= {"curve": [[10, -21], [70_000, -3]]}
+@pytest.fixture
+def page(monkeypatch, tmp_path):
+    """Where the benchmarks publish, when every run goes the same way."""
+    run = {"cores": 2, "steps": 70_016, "seconds": 180, "first_games": -21, "last_games": -3}
+    run |= {"evaluation": [1, 2], "curve": [[10, -21], [70_000, -3]]}
     (tmp_path / "docs" / "images").mkdir(parents=True)
-    (page := tmp_path / "page.md").write_text("<!-- atari_defaults --><!-- /atari_defaults -->")
+    page = tmp_path / "page.md"
     for name, value in (("ROOT", tmp_path), ("RESULTS", tmp_path), ("PAGE", page)):
         monkeypatch.setattr(report, name, value)
-    monkeypatch.setattr(atari_runs, "train", lambda flags, game, seed: run)
-    monkeypatch.setattr("sys.argv", ["atari_defaults", "--only", "impala", "--cpu", "Z80"])
-    atari_defaults.main()
-    row = "| `impala --actors 2` | 0 | 70,000 | 2 (Z80) | 3 | -3.0 | **+1.5** | Above 0 |"
+    monkeypatch.setattr(atari_runs, "train", lambda *_: run)
+    return page
+
+
+@pytest.mark.parametrize(
+    ("command", "image", "row"),
+    [
+        (
+            "atari_defaults --only impala",
+            "atari_defaults",
+            "| `impala --actors 2` | 0 | 70,000 | 2 (Z80) | 3 | -3.0 | **+1.5** | Above 0 |",
+        ),
+        (
+            "pong --only Box",
+            "c51_default",
+            "| Boxing | 0 | 70,000 | 2 (Z80) | 3 | -21 | -3 | **1.5** (1 to 2) |",
+        ),
+    ],
+)
+def test_a_default_is_published_as_it_was_run(command, image, row, page, monkeypatch):
+    name = command.split()[0]
+    page.write_text(f"<!-- {name} --><!-- /{name} -->")
+    monkeypatch.setattr("sys.argv", [*command.split(), "--cpu", "Z80"])
+    import_module(f"benchmarks.{name}").main()
     assert page.read_text().splitlines()[3:-1] == [row]
-    assert (tmp_path / "docs" / "images" / "atari_defaults.png").stat().st_size
+    assert (page.parent / "docs" / "images" / f"{image}.png").stat().st_size
+
+
+@pytest.mark.parametrize("name", ["pong", "pong_fast", "learning"])
+def test_a_choice_that_matches_no_run_is_refused(name, page, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [name, "--only", "Breakout", "Pang"])
+    with pytest.raises(SystemExit):
+        import_module(f"benchmarks.{name}").main()
+    assert "--only 'Pang' is in none of" in capsys.readouterr().err

@@ -81,7 +81,7 @@ def pong(preset: str = "reference") -> Turn:
 
 def pong_on_card(preset: str, steps: int) -> Turn:
     settings = {"replay_capacity": work.CARD_REPLAY, "warmup_steps": 0, "replay_on": "device"}
-    return turns("c51", "Pong", steps, preset=preset, **settings)
+    return turns("c51", "Pong", steps, preset=preset, network="nature", **settings)
 
 
 def gymnax(algo: str, seeds: int) -> Turn:

@@ -1,7 +1,7 @@
 """The peer on a card: C51's default and `gpu` presets as a tuned PyTorch loop.
 
-The same network, batches and update rate, with n-step returns and priorities. Replay and the frame
-stack stay on the card, updates are queued before the emulators step, convolutions are
+The same Nature CNN, batches and update rate, with n-step returns and priorities. Replay and the
+frame stack stay on the card, updates are queued before the emulators step, convolutions are
 channels-last with TF32, and Adam is fused. It leaves out logging, checks, the motion gain and
 cutting stacks at episode starts, all of which is in its favour.
 """

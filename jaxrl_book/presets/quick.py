@@ -30,7 +30,7 @@ FAST_C51: Table = _QUICK_C51 | {
     "exploration_steps": 25_000,
 }
 
-# The default's recipe in larger batches: each step of 64 emulators overlaps two updates.
+# The Nature CNN in large batches: each step of 64 emulators overlaps two updates.
 GPU_C51: Table = _QUICK_C51 | {
     "steps": 10_000_000,
     "actors": 2,

@@ -59,6 +59,7 @@ _ATARI_C51: Table = {
     "prioritized": True,
     "priority_exponent": 0.5,
 }
+_ON_A_LAPTOP: Table = {"network": "small", "steps": 300_000, "learning_rate": 1e-3}
 
 _DQN: dict[str, Table] = {
     "vector": {"steps": 300_000, "num_envs": 8},
@@ -272,7 +273,7 @@ TUNED: dict[str, dict[str, Table]] = {
         }
     },
     "async_nstep_q": _ASYNC_VALUE,
-    "c51": _C51,
+    "c51": _C51 | {"atari": _C51["atari"] | _ON_A_LAPTOP},
     "r2d2": {
         "vector": {
             "steps": 300_000,
