@@ -18,10 +18,13 @@ import psutil
 from benchmarks import report
 from jaxrl_book.cli import process
 
-WORKLOADS = [("ppo", "BipedalWalker-v3", {}), ("c51", "Pong", {"warmup_steps": 0})]
+WORKLOADS = [
+    ("ppo", "BipedalWalker-v3", {}),
+    ("c51", "Pong", {"warmup_steps": 0, "network": "nature"}),
+]
 SMALL_REPLAY = "--replay-capacity 1600 --warmup-steps 400 --actors 2 --devices 2"
 PONG_RUNS = {
-    "c51": f"{SMALL_REPLAY} --train-every 32",
+    "c51": f"{SMALL_REPLAY} --train-every 32 --network nature",
     "r2d2": f"{SMALL_REPLAY} --batch-size 4 --train-every 128",
     "a3c": "--actors 2 --devices 2 --rollout-length 5",
 }
