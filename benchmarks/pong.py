@@ -1,10 +1,9 @@
 """C51's Atari default, to its end: on Pong with three seeds, and on four other games with one.
 
-    python -m benchmarks.pong [--only TEXT ...] [--cpu NAME]
-    python -m benchmarks.pong RUN
+    python -m benchmarks.pong [RUN | --only TEXT ...] [--cpu NAME]
 
 Each result is saved as it comes. The first Pong run also gives the README its curve and its GIF;
-RUN is a finished default run to take those from, with no training.
+RUN is a finished default run to take those and its row from, with no training.
 """
 
 import argparse
@@ -46,7 +45,7 @@ def publish(folder: Path) -> None:
 
 def tabulate(results: dict[str, Any]) -> None:
     rows, curves = [], []
-    for name in (name for name in RUNS if name in results):
+    for name in (name for name in results if name != "machine"):
         run, (game, seed) = results[name], name.split()
         games = run["evaluation"]
         means = f"{run['first_games']:,}", f"{run['last_games']:,}"
@@ -62,20 +61,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("run", nargs="?", type=Path, metavar="RUN")
-    parser.add_argument("--only", nargs="+", help=f"Some of {RUNS}.")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("run", nargs="?", type=Path, metavar="RUN")
+    source.add_argument("--only", nargs="+", help=f"Some of {RUNS}.")
     parser.add_argument("--cpu", help="What the table calls this CPU. [its model name]")
     args = parser.parse_args()
-    if args.run and (args.only or args.cpu):
-        parser.error("RUN trains nothing, so --only and --cpu do not apply")
+    cpu = {"cpu": args.cpu or report.machine()["cpu"]}
     if args.run:
-        return publish(args.run)
-    for name in report.chosen(parser, RUNS, args.only):
-        with tempfile.TemporaryDirectory() as scratch:
-            run = train(name, Path(scratch)) | {"cpu": args.cpu or report.machine()["cpu"]}
-            report.update("pong", {name: run})
-            if name == RUNS[0]:
-                publish(Path(scratch))
+        import jaxrl_book as jrl
+
+        name = "{env} {seed}".format_map(jrl.load(args.run).config)
+        report.update("pong", {name: atari_runs.summarize(args.run) | cpu})
+        publish(args.run)
+    else:
+        for name in report.chosen(parser, RUNS, args.only):
+            with tempfile.TemporaryDirectory() as scratch:
+                report.update("pong", {name: train(name, Path(scratch)) | cpu})
+                if name == RUNS[0]:
+                    publish(Path(scratch))
     tabulate(report.load("pong"))
 
 
