@@ -49,7 +49,9 @@ class Ideas(C51):
     )
     decay: float | None = setting(None, "Weight decay, as in AdamW.", above=0)
     reset_period: int | None = setting(
-        None, "Updates between resets: of the head wholly, and of the torso by half.", at_least=1
+        None,
+        "Updates between resets, in the run's first half: of the head, and of the torso by half.",
+        at_least=1,
     )
     averaging: float | None = setting(
         None, "Act with a running average of the weights, with this step.", above=0, at_most=1
@@ -86,7 +88,7 @@ class Ideas(C51):
             params = jax.tree.map(lambda x: x * kept if x.ndim > 1 else x, state.params)
             state = state.replace(params=params)
         if self.reset_period is not None:
-            is_due = state.updates % self.reset_period == 0
+            is_due = (state.updates % self.reset_period == 0) & (self.progress(state) < 0.5)
             state = jax.lax.cond(is_due, self._reset, lambda state, _: state, state, key)
         if self.averaging is not None:
             average = optax.incremental_update(state.params, average, self.averaging)
