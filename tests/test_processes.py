@@ -1,5 +1,6 @@
 """What needs real processes: signals, imports, the compile cache, and several hosts."""
 
+import platform
 import re
 import signal
 import socket
@@ -95,6 +96,27 @@ for width in (256, 64):
     env = ON_CPU | {"JAX_NUM_CPU_DEVICES": "1"} | ({"PJRT_NPROC": own} if own else {})
     status, output = finish(spawn(script, env=env))
     assert status == 0 and f"new threads: 0\nnew threads: {0 if own else 1}" in output, output
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only its allocator is tuned")
+@pytest.mark.parametrize("own", [{}, {"MALLOC_MMAP_MAX_": "0"}])
+def test_gaps_in_the_heap_are_filled_unless_the_user_tunes_the_allocator(tmp_path, own):
+    script = tmp_path / "check.py"
+    script.write_text(
+        """
+import ctypes
+from jaxrl_book.cli import process
+process.keep_freed_memory()
+libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_size_t
+blocks = [libc.malloc(100_000 + 16 * index) for index in range(400)]
+for address in blocks[::2]:
+    libc.free(ctypes.c_size_t(address))
+process.fill_gaps_once()
+print("in a gap:", blocks[0] <= libc.malloc(100_000) <= blocks[-1])
+"""
+    )
+    assert finish(spawn(script, env=own)) == (0, f"in a gap: {bool(own)}\n")
 
 
 def free_address():

@@ -1,6 +1,7 @@
 """Process-wide tuning, for programs that own their process. The user's own variables are kept."""
 
 import ctypes
+import functools
 import gc
 import os
 import platform
@@ -20,7 +21,16 @@ _ALLOCATOR = {
 }
 _FEW_CORES = 4
 _THREADS = "PJRT_NPROC"  # read whenever XLA's CPU backend starts
-_may_restart_backend = False
+_GAP = 2**13  # bytes; the lists of smaller gaps are short
+_may_restart_backend = _tunes_allocator = False
+
+
+class _HeapCounts(ctypes.Structure):
+    _fields_ = (
+        ("others", ctypes.c_uint * 8),
+        ("free", ctypes.c_uint),
+        ("free_at_the_top", ctypes.c_uint),
+    )
 
 
 def prepare() -> None:
@@ -48,10 +58,26 @@ def allocator_settings() -> dict[str, tuple[int, int]]:
 
 def keep_freed_memory() -> None:
     """Stop glibc from returning XLA's scratch buffer after each call, and faulting it in again."""
+    global _tunes_allocator
     if platform.libc_ver()[0] != "glibc" or any(name.startswith("MALLOC_") for name in os.environ):
         return
+    _tunes_allocator = True
     for number, value in allocator_settings().values():
         ctypes.CDLL(None).mallopt(number, value)
+
+
+@functools.cache
+def fill_gaps_once() -> None:
+    """Compiling leaves the heap with thousands of gaps, and glibc searches them for every buffer
+    that a convolution asks for. So hand their pages back, and take their addresses for good."""
+    if not _tunes_allocator:
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallinfo.restype = _HeapCounts
+    libc.malloc_trim(0)
+    heap = libc.mallinfo()
+    for _ in range((heap.free - heap.free_at_the_top) // _GAP):
+        libc.malloc(_GAP)
 
 
 def choose_threads(plan: "Plan") -> None:

@@ -58,7 +58,7 @@ def _start(request: Request) -> None:
     plan = make_plan(command["algo"], command["env"], preset, request.layers, display.warn)
     out = command.get("out") or _new_folder(plan.algo, command["env"])
     again = _resume_command(out, command)
-    launch.start(plan, out, display, once_checked=process.choose_threads, command=again)
+    launch.start(plan, out, display, **_tuning(), command=again)
 
 
 def _resume(request: Request) -> None:
@@ -73,7 +73,15 @@ def _resume(request: Request) -> None:
     folder.require_run()
     _set_up_devices(command, folder.read_config() | flags)
     path, again = command["resume"], _resume_command(command["resume"], command)
-    launch.resume(path, flags, Display(), once_checked=process.choose_threads, command=again)
+    launch.resume(path, flags, Display(), **_tuning(), command=again)
+
+
+def _tuning() -> dict[str, Any]:
+    """By the first row of metrics, training has been compiled."""
+    from jaxrl_book.training.watching import Watchers
+
+    watchers = Watchers(callback=lambda _row: process.fill_gaps_once())
+    return {"watchers": watchers, "once_checked": process.choose_threads}
 
 
 def _resume_command(path: str | Path, command: dict[str, Any]) -> str:
