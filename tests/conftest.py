@@ -12,13 +12,20 @@ from hypothesis import HealthCheck, settings
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # tiny programs: compiling is the cost
+_flags = "--xla_cpu_parallel_codegen_split_count=1"  # every core has a worker already
 if importlib.metadata.version("jaxlib").startswith("0.10."):  # later ones refuse the flag
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")  # halves compiling
+    _flags += " --xla_cpu_use_fusion_emitters=false"  # halves compiling
+os.environ.setdefault("XLA_FLAGS", _flags)
+# For the workers: the compiler spends a fifth of its time in malloc.
+_malloc = {"tcache_count": 60_000, "mxfast": 0, "top_pad": 2**26, "mmap_threshold": 2**25}
+os.environ.setdefault(
+    "GLIBC_TUNABLES", ":".join(f"glibc.malloc.{k}={v}" for k, v in _malloc.items())
+)
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["OMP_NUM_THREADS"] = "1"
-gc.set_threshold(100_000)  # as the commands do
+gc.set_threshold(100_000, 100)  # JAX's caches keep most objects alive, so looking again only costs
 
 pytest_plugins = ["tests.tiny_envs"]  # registers them
 

@@ -133,7 +133,8 @@ def test_the_munchausen_term_lowers_the_reward_of_every_action_but_the_best(plai
     log_pi = jax.nn.log_softmax(agent.action_values(slow, t.timestep.obs[0]) / 0.03)
     bonus = 0.9 * np.maximum(0.03 * jrl.losses.pick(log_pi, t.action[0]), -1)
     lowered = t.timestep.replace(reward=jax.numpy.asarray(t.timestep.reward).at[1].add(bonus))
-    by_hand = agent.update(before, batch.replace(trajectory=t.replace(timestep=lowered)), KEY)[1]
+    batch = batch.replace(trajectory=t.replace(timestep=lowered))
+    by_hand = jax.jit(agent.update)(before, batch, KEY)[1]
     assert_close(info.priorities, by_hand.priorities)
     assert not np.allclose(info.priorities, plain[2].priorities)
 

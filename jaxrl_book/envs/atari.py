@@ -61,6 +61,17 @@ def refuse_lookalike(name: str) -> None:
         raise InputError(f"{name} {why}; use {game}, ALE/{game}-v5 or {game}NoFrameskip-v4{raw}")
 
 
+@functools.cache  # loading a game takes a while
+def _action_names(game: str, full_action_set: bool) -> tuple[str, ...]:
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    ale = ale_py.ALEInterface()
+    ale.loadROM(str(ale_py.roms.get_rom_path(games()[game])))
+    actions = ale.getLegalActionSet() if full_action_set else ale.getMinimalActionSet()
+    return tuple(action.name for action in actions)
+
+
 @dataclass(frozen=True)
 class Protocol:
     game: str
@@ -79,13 +90,7 @@ class Protocol:
         )
 
     def action_names(self) -> list[str]:
-        import ale_py
-
-        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-        ale = ale_py.ALEInterface()
-        ale.loadROM(str(ale_py.roms.get_rom_path(games()[self.game])))
-        actions = ale.getLegalActionSet() if self.full_action_set else ale.getMinimalActionSet()
-        return [action.name for action in actions]
+        return list(_action_names(self.game, self.full_action_set))
 
     def codec(self) -> Codec:
         observation = {"type": "Box", "shape": [STACK, SIDE, SIDE], "dtype": "uint8"}
