@@ -28,7 +28,7 @@ class Case(NamedTuple):
 
 FROM_REPLAY = {
     "dqn": Case(600_000, "+15", seed=1),
-    "rainbow": Case(500_000, "+15", seed=1),
+    "rainbow": Case(300_000, "+15"),
     "qr_dqn": Case(400_000, "+15"),
     "iqn": Case(300_000, "+15"),
     "r2d2": Case(400_000, "Above 0", actors=2),
