@@ -124,6 +124,11 @@ def test_a_reset_renews_the_head_and_half_of_the_torso(plain):
     assert_close(params, {"head": fresh["head"], "torso": halfway["torso"]})
 
 
+def test_no_reset_comes_in_the_second_half_of_a_run():
+    late, never = (after_update(Ideas(**SETTINGS, reset_period=n), 50)[1] for n in (1, None))
+    assert_close(late.params, never.params)
+
+
 def test_the_munchausen_term_lowers_the_reward_of_every_action_but_the_best(plain):
     before, _, info = after_update(Ideas(**SETTINGS, munchausen=0.9))
     agent = jrl.agents.C51(**SETTINGS)
