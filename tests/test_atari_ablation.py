@@ -1,4 +1,4 @@
-"""The ablation's design is balanced, its commands are valid, and it finds a planted effect."""
+"""The ablation's design is balanced, and it finds a planted effect."""
 
 import numpy as np
 import pytest

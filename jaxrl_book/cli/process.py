@@ -21,7 +21,7 @@ _ALLOCATOR = {
 }
 _FEW_CORES = 4
 _THREADS = "PJRT_NPROC"  # read whenever XLA's CPU backend starts
-_GAP = 2**13  # bytes; the lists of smaller gaps are short
+_GAP = 2**13  # bytes; smaller gaps come in too few sizes to slow the search
 _may_restart_backend = _tunes_allocator = False
 
 
