@@ -13,6 +13,7 @@ import optax
 from jaxrl_book import (
     Batch,
     Info,
+    InputError,
     Spec,
     TrainState,
     Trajectory,
@@ -60,6 +61,11 @@ class Ideas(C51):
     prediction: float | None = setting(
         None, "Weight of predicting the target network's features n steps ahead.", above=0
     )
+
+    def validate(self) -> None:
+        super().validate()
+        if self.random_shift or self.self_prediction is not None:
+            raise InputError("Ideas has forms of its own: use shift and prediction, or --algo c51")
 
     def init_params(self, key: jax.Array, spec: Spec) -> Any:
         params = super().init_params(key, spec)

@@ -12,7 +12,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.agents.parts import noisy_layers, optimizer, reward_scaling, target_network
+from jaxrl_book.agents.parts import (
+    noisy_layers,
+    optimizer,
+    random_shifts,
+    reward_scaling,
+    self_prediction,
+    target_network,
+)
 from jaxrl_book.core import masked, moments
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.experience import Experience
@@ -135,6 +142,10 @@ class Agent(optimizer.Fields, abc.ABC):
             own.check(self._own_torso(spec))
         if self.motion_gain is not None and spec.parts[0].layout != "frames":
             raise InputError("motion_gain needs stacked Atari frames; set it to none")
+        if isinstance(self, random_shifts.Fields):
+            random_shifts.check(self, spec)
+        if isinstance(self, self_prediction.Fields):
+            self_prediction.check(self, spec)
 
     def init(self, key: jax.Array, spec: Spec) -> TrainState:
         """Fresh parameters, with an optimiser and clocks at zero."""
@@ -142,6 +153,8 @@ class Agent(optimizer.Fields, abc.ABC):
         params = self.init_params(require_key(key), spec)
         if isinstance(self, noisy_layers.Fields):
             params = noisy_layers.with_deviations(self, params)
+        if isinstance(self, self_prediction.Fields):
+            params = self_prediction.with_predictor(self, params, spec, key)
         return TrainState(
             params=params,
             target_params=None,

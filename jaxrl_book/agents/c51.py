@@ -31,7 +31,14 @@ from jaxrl_book import (
     setting,
 )
 from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import exploration, noisy_layers, q_values, replay, target_network
+from jaxrl_book.agents.parts import (
+    exploration,
+    noisy_layers,
+    passes,
+    q_values,
+    replay,
+    target_network,
+)
 from jaxrl_book.losses import pick
 
 
@@ -40,7 +47,7 @@ class C51(
     q_values.NStepFields,
     target_network.Fields,
     exploration.Fields,
-    noisy_layers.Fields,
+    passes.Fields,
     Agent,
 ):
     """Categorical distributional Q-learning."""
@@ -51,7 +58,7 @@ class C51(
     v_min: float = setting(-100.0, "Lowest return that can be represented.")
     v_max: float = setting(100.0, "Highest return that can be represented.")
 
-    check = q_values.check
+    check = passes.check
     n_step_transition = q_values.n_step_transition
     target_params = target_network.params
     initial_carry = exploration.initial_carry
@@ -104,7 +111,9 @@ class C51(
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
         valid = batch.trajectory.valid[0]
-        logits, t = noisy_layers.n_step_transition(self, params, state, batch.trajectory, key)
+        logits, t, unforeseen = passes.over_window(
+            self, params, state, batch.trajectory, key, axis_name
+        )
         t = t._replace(
             q_target=nn.softmax(t.q_target),
             q_target_next=nn.softmax(t.q_target_next),
@@ -113,7 +122,7 @@ class C51(
         target = stop_gradient((self.target_fn or self.categorical_target)(t, self.atoms))
         taken = pick(logits, t.action)
         cross_entropy = losses.cross_entropy(taken, target)
-        loss = masked.mean(batch.weight * cross_entropy, valid, axis_name)
+        loss = masked.mean(batch.weight * (cross_entropy + unforeseen), valid, axis_name)
 
         # The priority is the part of the loss that learning can remove: the KL divergence.
         kl = jnp.maximum(cross_entropy + xlogy(target, target).sum(-1), 0.0)

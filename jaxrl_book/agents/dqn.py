@@ -28,7 +28,14 @@ from jaxrl_book import (
     setting,
 )
 from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import exploration, noisy_layers, q_values, replay, target_network
+from jaxrl_book.agents.parts import (
+    exploration,
+    noisy_layers,
+    passes,
+    q_values,
+    replay,
+    target_network,
+)
 from jaxrl_book.losses import pick
 
 
@@ -45,7 +52,7 @@ class DQN(
     q_values.NStepFields,
     target_network.Fields,
     exploration.Fields,
-    noisy_layers.Fields,
+    passes.Fields,
     Agent,
 ):
     """Q-learning from replayed experience."""
@@ -56,7 +63,7 @@ class DQN(
         None, "Use the Huber loss, which is linear beyond this error.", above=0
     )
 
-    check = q_values.check
+    check = passes.check
     model = q_values.network
     n_step_transition = q_values.n_step_transition
     target_params = target_network.params
@@ -91,12 +98,12 @@ class DQN(
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
         valid = batch.trajectory.valid[0]
-        q, t = noisy_layers.n_step_transition(self, params, state, batch.trajectory, key)
+        q, t, unforeseen = passes.over_window(self, params, state, batch.trajectory, key, axis_name)
         target_fn = self.target_fn or (double_q_target if self.double_q else q_learning_target)
         q_taken, target = pick(q, t.action), stop_gradient(target_fn(t))
 
         errors = losses.td_loss(q_taken, target, self.huber_delta)
-        loss = masked.mean(batch.weight * errors, valid, axis_name)
+        loss = masked.mean(batch.weight * (errors + unforeseen), valid, axis_name)
         td_error = (target - q_taken) * valid
         metrics = {"q": masked.mean(q_taken, valid, axis_name)}
         return loss, Info(metrics, td_error, priorities=jnp.abs(td_error))

@@ -36,6 +36,7 @@ from jaxrl_book.agents.parts import (
     exploration,
     noisy_layers,
     q_values,
+    random_shifts,
     replay,
     target_network,
 )
@@ -49,6 +50,7 @@ class IQN(
     target_network.Fields,
     exploration.Fields,
     noisy_layers.Fields,
+    random_shifts.Fields,
     Agent,
 ):
     """Distributional Q-learning with an implicit quantile network."""
@@ -140,7 +142,8 @@ class IQN(
         else:
             target = self.target_fn(t)
 
-        z = self.forward(noisy_layers.draw(self, params, keys[3]), state, w.obs, taus)
+        obs = random_shifts.shifted(self, state.spec, w.obs, key, axis_name)
+        z = self.forward(noisy_layers.draw(self, params, keys[3]), state, obs, taus)
         taken = losses.pick(z, t.action)
         errors = losses.quantile_loss(taken, taus, target, self.kappa)
         loss, q = masked.mean(batch.weight * errors, w.valid, axis_name), taken.mean(-1)

@@ -32,6 +32,7 @@ from jaxrl_book.agents import Acted, Agent, Carry
 from jaxrl_book.agents.parts import (
     exploration,
     noisy_layers,
+    passes,
     q_values,
     replay,
     target_network,
@@ -43,7 +44,7 @@ class QRDQN(
     q_values.NStepFields,
     target_network.Fields,
     exploration.Fields,
-    noisy_layers.Fields,
+    passes.Fields,
     Agent,
 ):
     """Distributional Q-learning by quantile regression."""
@@ -55,7 +56,7 @@ class QRDQN(
         1.0, "The loss is quadratic within this error. none is plain quantile regression.", above=0
     )
 
-    check = q_values.check
+    check = passes.check
     n_step_transition = q_values.n_step_transition
     initial_carry = exploration.initial_carry
     explore = exploration.choose
@@ -101,9 +102,12 @@ class QRDQN(
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
         valid = batch.trajectory.valid[0]
-        z, t = noisy_layers.n_step_transition(self, params, state, batch.trajectory, key)
+        z, t, unforeseen = passes.over_window(self, params, state, batch.trajectory, key, axis_name)
         taken, target = losses.pick(z, t.action), (self.target_fn or self.quantile_target)(t)
         errors = losses.quantile_loss(taken, self.taus, target, self.kappa)
-        loss, q = masked.mean(batch.weight * errors, valid, axis_name), taken.mean(-1)
+        loss, q = (
+            masked.mean(batch.weight * (errors + unforeseen), valid, axis_name),
+            taken.mean(-1),
+        )
         metrics = {"q": masked.mean(q, valid, axis_name)}
         return loss, Info(metrics, (target.mean(-1) - q) * valid, priorities=errors * valid)

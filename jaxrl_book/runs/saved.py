@@ -24,7 +24,7 @@ LATER_SETTINGS = {
     **{"action_masks": "none", "obs_axes": "none", "info_keys": [], "env_processes": 0},
     **dict.fromkeys(("noisy_layers", "eval_sample", "obs_by_name", "full_action_set"), False),
     **{"max_lag": 1, "replay_on": "auto", "keep_checkpoints": 2, "eval_epsilon": 0.0},
-    "initial_std": 1.0,
+    **{"initial_std": 1.0, "random_shift": 0, "self_prediction": "none"},
 }
 
 

@@ -66,6 +66,14 @@ CASES = [
     ("iqn", torch_quantiles.iqn, DISCRETE, {"double_q": True, "noisy_layers": True}),
     ("pqn", torch_values.pqn, DISCRETE, {"max_grad_norm": 0.5}),
     ("impala", torch_policies.impala, DISCRETE, PPO | RMSPROP | {"max_rho": 1.3, "max_c": 0.9}),
+    *(
+        (algo, torch_values.with_self_prediction(loss), DISCRETE, {"self_prediction": 0.7})
+        for algo, loss in (
+            ("dqn", torch_values.dqn),
+            ("rainbow", torch_values.c51),
+            ("qr_dqn", torch_quantiles.qr_dqn),
+        )
+    ),
 ]
 
 

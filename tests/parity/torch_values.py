@@ -5,8 +5,10 @@ import math
 import torch
 import torch.nn.functional as F
 
+from tests.helpers import DISCRETE
 from tests.parity.torch_reference import (
     ended,
+    linear,
     look_ahead,
     lstm,
     mean,
@@ -67,6 +69,31 @@ def c51(agent, online, target, batch):
         losses.append(weight * F.cross_entropy(logits, goal))
         priorities.append(F.kl_div(logits.log_softmax(-1), goal, reduction="sum").item())
     return mean(losses), priorities
+
+
+def with_self_prediction(td_loss):
+    def loss(agent, online, target, batch):
+        noisy, slow, _ = three_passes(agent, online, target)
+        guesses, goals, weights = [], [], []
+        for rows, weight, _ in batch:
+            if ended(rows[0]):
+                continue
+            _, _, end = look_ahead(agent, rows, 0, agent.n_step)
+            plan = torch.zeros(agent.n_step, DISCRETE.action.count)
+            for t in range(end):
+                plan[t, rows[t].action] = 1
+            x = torch.cat([torso(agent, noisy["torso"], rows[0].obs), plan.flatten()])
+            hidden = linear(online["predictor"]["layers_0"], x).relu()
+            guesses.append(linear(online["predictor"]["layers_2"], hidden))
+            goals.append(torso(agent, slow["torso"], rows[end].obs).detach())
+            weights.append(weight)
+        errors = 1 - F.cosine_similarity(
+            torch.stack(guesses), torch.stack(goals) - torch.stack(goals).mean(0)
+        )
+        td, priorities = td_loss(agent, online, target, batch)
+        return td + agent.self_prediction * (torch.stack(weights) * errors).mean(), priorities
+
+    return loss
 
 
 def td_errors(agent, online, target, rows, n, sarsa):

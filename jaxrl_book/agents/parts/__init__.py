@@ -11,7 +11,10 @@ __all__ = [
     "exploration",
     "minibatches",
     "noisy_layers",
+    "passes",
     "q_values",
+    "random_shifts",
     "replay",
+    "self_prediction",
     "target_network",
 ]

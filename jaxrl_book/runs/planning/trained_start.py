@@ -19,7 +19,7 @@ from jaxrl_book.settings.parsing import to_text
 _SHAPING = (
     "algo network hidden_sizes head_sizes lstm_size layer_norm dueling noisy_layers num_atoms"
 )
-_SHAPING += " num_quantiles num_critics shared_torso gaussian"
+_SHAPING += " num_quantiles num_critics shared_torso gaussian self_prediction"
 _MEANING = "activation motion_gain v_min v_max"
 
 
