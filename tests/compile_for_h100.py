@@ -28,6 +28,7 @@ CASES = {
         f"{algo} paper": (algo, "Pong", "paper", {})
         for algo in ("rainbow", "qr_dqn", "iqn", "pqn", "impala")
     },
+    "c51 100k": ("c51", "Pong", "100k", {}),
     "ppo with an LSTM": ("ppo", "CartPole-v1", "default", {"lstm_size": 64}),
     "dqn on gymnax": ("dqn", "CartPole-v1", "default", {}),
     "ppo on MinAtar, 128 seeds": ("ppo", "Breakout-MinAtar", "default", {}),

@@ -1,6 +1,7 @@
 """The Atari 100k benchmark keeps its protocol and its results, and each idea does what it says."""
 
 import csv
+import re
 from importlib import import_module
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxrl_book as jrl
-from benchmarks import atari100k, atari_runs, report
+from benchmarks import atari100k, atari100k_preset, atari_runs, report
 from benchmarks.atari_ideas import Ideas, shifted
 from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.envs import atari
@@ -45,6 +46,7 @@ def test_a_stopped_benchmark_goes_on_with_the_runs_that_are_missing(trained, tmp
     runs = [f"{game} {seed}" for game, seed, _ in trained]
     assert runs == ["Pong 0", "Freeway 0", "Pong 1", "Pong 1", "Freeway 1"]
     assert trained[0][2].startswith("--algo my:Agent --n-step 3 --steps 100000 --sticky-actions 0")
+    assert " --eval-episodes 100 " in trained[0][2]
     for name, games in (("all", {"Pong", "Freeway"}), ("untouched", {"Freeway"})):
         rows = list(csv.DictReader((tmp_path / name / "scores.csv").read_text().splitlines()))
         assert {row["task"] for row in rows} == games
@@ -58,6 +60,7 @@ def test_a_stopped_benchmark_goes_on_with_the_runs_that_are_missing(trained, tmp
         ("--steps 5", "sets --steps itself"),
         ("--eval_epsilon=0.1", "sets --eval-epsilon itself"),
         ("--seeds 0", "at least 1"),
+        ("--eval-episodes 0", "at least 1"),
         ("--games Pang", "invalid choice: 'Pang'"),
         ("--algo ppo", "holds runs of --algo dqn"),
     ],
@@ -144,6 +147,12 @@ def test_the_munchausen_term_lowers_the_reward_of_every_action_but_the_best(plai
     assert not np.allclose(info.priorities, plain[2].priorities)
 
 
+@pytest.mark.parametrize("name", ["random_shift", "self_prediction"])
+def test_c51s_own_forms_of_the_ideas_are_refused_rather_than_ignored(name):
+    with pytest.raises(jrl.InputError, match="forms of its own"):
+        Ideas(**{name: 1})
+
+
 def test_self_prediction_trains_the_predictor():
     before, state, _ = after_update(Ideas(**SETTINGS, prediction=1.0))
     is_same = jax.tree.map(same, before.params["predictor"], state.params["predictor"])
@@ -193,3 +202,24 @@ def test_a_choice_that_matches_no_run_is_refused(name, page, monkeypatch, capsys
     with pytest.raises(SystemExit):
         import_module(f"benchmarks.{name}").main()
     assert "--only 'Pang' is in none of" in capsys.readouterr().err
+
+
+def test_the_preset_is_summed_up_over_whole_groups_of_games_only(page, monkeypatch):
+    asked, untouched = set(), atari100k.UNTOUCHED_GAMES
+
+    def train(flags, game, seed):
+        asked.add(" ".join(flags))
+        return {"steps": 100_000, "evaluation": [atari100k_preset.SPR[game]]}
+
+    monkeypatch.setattr(atari_runs, "train", train)
+    monkeypatch.setattr(atari100k, "summarize", lambda *_: None)
+    page.write_text("".join(f"<!-- {n} --><!-- /{n} -->" for n in ("atari100k", "atari100k_games")))
+    atari100k_preset.main(["--games", "Pong", *untouched])
+    (flags,), text = asked, page.read_text()
+    assert flags.startswith("--algo c51 --preset 100k --eval-episodes 32 --steps 100000")
+    assert flags.count("--eval-episodes") == 1
+    assert "| Pong (tuning) | -5.4; -5.4 | -5.4 | **0.43** | 0.43 |" in text
+    assert "| Never tuned on (20) | `100k` | 40 | " in text and "| All" not in text
+    atari100k_preset.main(["--seeds", "1"])
+    # The median and the mean that Agarwal et al. give for SPR.
+    assert re.search(r"All .26. . SPR . Means . [\d.]+ . 0.396 . 0.616 ", page.read_text())

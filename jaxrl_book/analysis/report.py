@@ -42,7 +42,8 @@ def write_report(
     }
     rows = [[t, *(_spread(raw.get((a, t))) for a in agents)] for t in scales]
     totals = [
-        [name.capitalize(), *(_interval(summed[a][name]) for a in agents)] for name in AGGREGATES
+        [name.capitalize(), *(with_interval(summed[a][name]) for a in agents)]
+        for name in AGGREGATES
     ]
     tables: dict[str, list[Sequence[object]]] = {
         "scores": [
@@ -101,7 +102,7 @@ def _spread(scores: list[float] | None) -> str:
     return f"{np.mean(scores):,.{places}f}{deviation} ({len(scores)})"
 
 
-def _interval(found: Estimate) -> str:
+def with_interval(found: Estimate) -> str:
     return f"{found.centre:.3f}" + f" [{found.low:.3f}, {found.high:.3f}]" * (
         not np.isnan(found.low)
     )

@@ -30,6 +30,14 @@ FAST_C51: Table = _QUICK_C51 | {
     "exploration_steps": 25_000,
 }
 
+ATARI_100K_C51: Table = FAST_C51 | {
+    "steps": 100_000,
+    "network": "tiny",
+    "train_every": 3,
+    "random_shift": 2,
+    "self_prediction": 2.0,
+}
+
 # The Nature CNN in large batches: each step of 64 emulators overlaps two updates.
 GPU_C51: Table = _QUICK_C51 | {
     "steps": 10_000_000,
