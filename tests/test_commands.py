@@ -108,7 +108,7 @@ def test_help_and_lists(command):
     assert status == 0 and "--v-max X Highest return that can be represented. [10.0]" in text
     assert "--epochs" not in out
     assert all(name in command("train", "--list algos")[1] for name in ALGORITHMS)
-    assert "reference, fast, gpu, paper" in command("train", "--list presets")[1]
+    assert "reference, fast, 100k, gpu, paper" in command("train", "--list presets")[1]
     assert {"Qbert", "Breakout-MinAtar", "Taxi-v4"} <= set(
         command("train", "--list envs")[1].split()
     )
