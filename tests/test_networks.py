@@ -8,7 +8,7 @@ import pytest
 
 from jaxrl_book.core.spec import Discrete, Observation, Spec
 from jaxrl_book.networks import Style, Torso, recurrent
-from jaxrl_book.xla import lowering
+from jaxrl_book.xla import lowering, platform
 from jaxrl_book.xla.elementwise import cos_pi
 from tests.helpers import KEY, assert_close, noisy, random_state, small
 
@@ -43,6 +43,27 @@ def test_the_cpu_lowering_equals_lax_conv(shape, size, stride, dtype):
         assert_close(value_and_gradients(convolve, x, kernel), expected)
     if size == stride:
         assert_close(value_and_gradients(lowering.by_tiles, x, kernel), expected)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        Observation((4, 24, 36), "uint8", "frames"),
+        Observation((24, 36, 2), "float32", "channels_last"),
+        Observation((4, 24, 29), "uint8", "frames"),  # not whole squares
+    ],
+)
+def test_the_tiny_torso_is_the_same_on_a_cpu_as_on_an_accelerator(part):
+    torso = Torso(Spec(part, Discrete(2)), "tiny", (4,), Style(motion_gain=4.0))
+    brightest = 255 if part.dtype == "uint8" else 1
+    obs = np.random.default_rng(0).uniform(0, brightest, (3, *part.shape)).astype(part.dtype)
+    weights = jax.jit(torso.init)(KEY, obs)
+
+    def on(name):
+        with platform.assuming(name):
+            return value_and_gradients(lambda x, weights: torso.apply(weights, x), obs, weights)
+
+    assert_close(on("cpu"), on("gpu"))
 
 
 def value_and_gradients(function, x, weights):

@@ -1,5 +1,6 @@
 """Torsos turn observations, with any leading axes, into feature vectors."""
 
+import math
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,6 +12,7 @@ from jaxrl_book.core.spec import Observation, Spec
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.networks.layers import Conv, Style
 from jaxrl_book.networks.residual import ResidualStages
+from jaxrl_book.xla.lowering import as_one_column
 
 
 class Architecture(NamedTuple):
@@ -69,7 +71,10 @@ class Torso(nn.Module):
         features: list[jax.Array] = []
         depth = 0
         for x, architecture in zip(parts, architectures, strict=True):
-            for layer in architecture.convolutions:
+            layers = architecture.convolutions
+            if layers and all(size == stride for _, size, stride in layers):
+                x = as_one_column(x, math.prod(size for _, size, _ in layers))
+            for layer in layers:
                 gain = self.style.motion_gain if depth == 0 else None
                 x = Conv(*layer, self.style, gain, name=f"conv_{depth}")(x)
                 x, depth = self.style.after_conv(x, f"conv_norm_{depth}"), depth + 1

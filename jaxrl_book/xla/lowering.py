@@ -54,13 +54,24 @@ def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Unpadded. `x` is [N, H, W, C] of any dtype, and `kernel` is [k, k, C, features]."""
     if not platform.is_cpu():
         return native(x, kernel, stride)
-    if x.shape[2] * x.shape[3] <= _SHORT_ROW:
+    if x.shape[2] * x.shape[3] <= _SHORT_ROW and len(kernel) != stride:
         return by_banded_matrix(x, kernel, stride)
     if x.dtype == jnp.uint8 and stride == _WORD and len(kernel) % _WORD == 0:
         return by_words(x, kernel)
     if len(kernel) == stride:
         return by_tiles(x, kernel)
     return with_canonical_gradients(x, kernel, stride)
+
+
+def as_one_column(x: jax.Array, side: int) -> jax.Array:
+    """`x` [N, H, W, C] cut into squares, in reading order, and stacked as [N, H', side, C].
+
+    It is for layers that never look beyond a square. Each then finds its patches already in rows.
+    """
+    if not platform.is_cpu() or x.shape[1] % side or x.shape[2] % side:
+        return x
+    squares = _space_to_depth(x, side, x.shape[1] // side, x.shape[2] // side)
+    return squares.reshape(len(x), -1, side, x.shape[3])
 
 
 def add_bias(y: jax.Array, bias: jax.Array) -> jax.Array:
