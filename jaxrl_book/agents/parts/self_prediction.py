@@ -21,7 +21,7 @@ from jaxrl_book.errors import InputError
 from jaxrl_book.networks import Dense, QNetwork
 from jaxrl_book.settings import Settings, setting
 
-__all__ = ["Fields", "error", "features_and_output"]
+__all__ = ["Fields"]
 
 
 class Fields(Settings):
