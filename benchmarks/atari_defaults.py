@@ -2,7 +2,7 @@
 
     python -m benchmarks.atari_defaults [--only AGENT ...] [--cpu NAME]
 
-Every agent has its default settings, but for the `tiny` torso and a shorter run. C51 has its own
+Every agent has its default settings, but for a cheap torso and a shorter run. C51 has its own
 benchmark, `pong`. Each result is saved as it comes.
 """
 
@@ -19,16 +19,17 @@ class Case(NamedTuple):
     target: str
     actors: int = 0
     seed: int = 0  # tuning has seeds from 100, and a case that led to more has moved on
+    torso: str = "tiny"
 
     @property
     def flags(self) -> list[str]:
         actors = ["--actors", str(self.actors)] * bool(self.actors)
-        return ["--network", "tiny", "--steps", str(self.steps), *actors]
+        return ["--network", self.torso, "--steps", str(self.steps), *actors]
 
 
 FROM_REPLAY = {
     "dqn": Case(600_000, "+15", seed=1),
-    "rainbow": Case(300_000, "+15"),
+    "rainbow": Case(300_000, "+15", seed=2, torso="small"),
     "qr_dqn": Case(400_000, "+15"),
     "iqn": Case(300_000, "+15"),
     "r2d2": Case(400_000, "Above 0", actors=2),
@@ -52,10 +53,11 @@ def publish(results: dict[str, Any]) -> None:
         if run := results.get(algo):
             agent = f"`{algo}{f' --actors {case.actors}' * bool(case.actors)}`"
             scores = f"{run['last_games']:+.1f}", f"**{np.mean(run['evaluation']):+.1f}**"
-            rows.append([agent, case.seed, *atari_runs.cost(run), *scores, case.target])
+            setup = agent, f"`{case.torso}`", case.seed, *atari_runs.cost(run)
+            rows.append([*setup, *scores, case.target])
             panel = "Pong, from replay" if algo in FROM_REPLAY else "Pong, without replay"
             curves.append(atari_runs.curve(run, panel, algo))
-    header = ["Agent", "Seed", *atari_runs.COST, "Last 16 games", "Evaluation", "Target"]
+    header = ["Agent", "Torso", "Seed", *atari_runs.COST, "Last 16 games", "Evaluation", "Target"]
     report.publish("atari_defaults", header, rows)
     atari_runs.draw(curves, "atari_defaults")
 

@@ -178,7 +178,8 @@ def page(monkeypatch, tmp_path):
         (
             "atari_defaults --only impala",
             "atari_defaults",
-            "| `impala --actors 2` | 0 | 70,000 | 2 (Z80) | 3 | -3.0 | **+1.5** | Above 0 |",
+            "| `impala --actors 2` | `tiny` | 0 | 70,000 | 2 (Z80) | 3 | -3.0 | "
+            "**+1.5** | Above 0 |",
         ),
         (
             "pong --only Box",

@@ -92,6 +92,7 @@ _RAINBOW: dict[str, Table] = _C51 | {
         "exploration_steps": 300_000,
         "weight_noise": 0.1,
     },
+    "atari": _C51["atari"] | _ON_A_LAPTOP | {"weight_noise": 0.1},
 }
 _QUANTILES: dict[str, Table] = {
     "vector": _DQN["vector"],
@@ -326,12 +327,17 @@ TUNED: dict[str, dict[str, Table]] = {
         "atari": _IMAGE_PQN
         | _ATARI
         | {
-            "num_envs": 32,
-            "rollout_length": 16,
+            "num_envs": 16,
             "minibatches": 8,
             "learning_rate": 5e-4,
             "q_lambda": 0.85,
             "exploration_steps": 50_000,
+            # With no replay to keep a lucky reward, it must go on finding new ones.
+            "epsilon_end": 0.08,
+            "epsilon_floor": 0.001,
+            "epsilon_floor_steps": 600_000,
+            # With smaller values, normalised features shrink their noise by going nearly constant.
+            "reward_scale": 3.0,
         },
     },
     "impala": {
