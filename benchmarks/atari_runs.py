@@ -27,14 +27,32 @@ def steps_to_goal(episodes: dict[str, np.ndarray]) -> int | None:
     return int(episodes["env_steps"][reached[0] + GAMES - 1]) if len(reached) else None
 
 
-def train(flags: Sequence[str], game: str, seed: int, out: Path | None = None) -> dict[str, Any]:
-    """If the command fails, so does this program, with the command's message and exit status."""
+def time_to_goal(folder: Any) -> dict[str, int]:
+    """Of a `RunFolder` on Pong, which may still be in use. Empty if it has not got there."""
+    if not (at := steps_to_goal(folder.episodes.read())):
+        return {}
+    metrics = folder.metrics.read()
+    seconds = np.interp(at, metrics["env_steps"], metrics["wall_seconds"])
+    return {"steps_to_goal": at, "seconds_to_goal": round(seconds)}
+
+
+def command(flags: Sequence[str], game: str, seed: int, out: Path) -> list[str]:
+    ours = ["--env", game, "--seed", str(seed), "--out", str(out)]
+    return [sys.executable, "-m", "jaxrl_book.train", *flags, *ours]
+
+
+def train(
+    flags: Sequence[str], game: str, seed: int, out: Path | None = None, code: Path | None = None
+) -> dict[str, Any]:
+    """If the command fails, so does this program, with the command's message and exit status.
+
+    `code` is a folder with another version of the package.
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        ours = ["--env", game, "--seed", str(seed), "--out", str(out or scratch)]
-        command = [sys.executable, "-m", "jaxrl_book.train", *flags, *ours]
-        if status := subprocess.run(command).returncode:
+        out = out or Path(scratch)
+        if status := subprocess.run(command(flags, game, seed, out), cwd=code).returncode:
             raise SystemExit(status)
-        return summarize(Path(out or scratch))
+        return summarize(out)
 
 
 def summarize(path: Path) -> dict[str, Any]:
@@ -59,10 +77,7 @@ def summarize(path: Path) -> dict[str, Any]:
     }
     if len(means := running_means(episodes)):
         result |= {"first_games": round(means[0], 1), "last_games": round(means[-1], 1)}
-    if folder.read_config()["env"] == "Pong" and (at := steps_to_goal(episodes)):
-        seconds = np.interp(at, metrics["env_steps"], metrics["wall_seconds"])
-        result |= {"steps_to_goal": at, "seconds_to_goal": round(seconds)}
-    return result
+    return result | (time_to_goal(folder) if folder.read_config()["env"] == "Pong" else {})
 
 
 def cost(run: dict[str, Any]) -> list[str]:

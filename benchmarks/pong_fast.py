@@ -1,46 +1,126 @@
-"""`--preset fast`: the time to +18 on Pong, and scores on other games.
+"""`--preset fast` beside the same preset in the first release: the time to +18 on Pong, and scores
+on other games.
 
-    python -m benchmarks.pong_fast [--only TEXT ...]
+    python -m benchmarks.pong_fast [--only TEXT ...] [--cpu NAME]
 
-A run has reached +18 when its last 16 training games average that. Its time includes compiling.
+A run has reached +18 when its last 16 training games average that, and it is stopped there. Its
+time includes compiling. The release comes from this clone's history. Keep the machine idle.
 """
 
 import argparse
+import math
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import atari_runs, report
 
-RUNS = ["Pong 0", "Pong 1", "Pong 2", "Breakout 0", "Qbert 0"]
+RELEASE = "b56cfcb"
+VERSIONS = [RELEASE, "now"]
+PONG = [f"Pong {seed}" for seed in range(3)]
+OTHER_GAMES = ["Breakout 0", "Qbert 0"]
+RUNS = [f"{run} {version}" for run in PONG + OTHER_GAMES for version in VERSIONS]
+FLAGS = ["--algo", "c51", "--preset", "fast", "--no-save-replay"]
 OTHER_GAMES_STEPS = 120_000
+_POLL_SECONDS = 5.0
+_GOAL_KEYS = "steps_to_goal", "seconds_to_goal"
 
 
-def train(game: str, seed: str) -> dict[str, Any]:
-    flags = ["--algo", "c51", "--preset", "fast", "--no-save-replay"]
-    flags += [] if game == "Pong" else ["--steps", str(OTHER_GAMES_STEPS)]
-    return atari_runs.train(flags, game, int(seed))
+def code_of(version: str, scratch: Path) -> Path:
+    """A folder that holds that version's package."""
+    if version != RELEASE:
+        return report.ROOT
+    archive = scratch / "release.tar"
+    git = ["git", "archive", "--output", str(archive), RELEASE, "jaxrl_book"]
+    if subprocess.run(git, cwd=report.ROOT).returncode:
+        raise SystemExit(f"this benchmark needs a git clone whose history has {RELEASE}")
+    shutil.unpack_archive(archive, scratch)
+    return scratch
 
 
-def publish(results: dict[str, Any]) -> None:
-    rows = []
-    for name in (name for name in RUNS if name in results):
-        run = results[name]
-        means = run["first_games"], run["last_games"], f"**{np.mean(run['evaluation']):.1f}**"
-        goal = [
-            f"{run[key]:,}" if key in run else "" for key in ("steps_to_goal", "seconds_to_goal")
-        ]
-        rows.append([*name.split(), f"{run['steps']:,}", *means, *goal])
-    scores = ["First 16 games", "Last 16", "Evaluation", "Steps to +18", "Seconds to +18"]
-    report.publish("fast", ["Game", "Seed", "Steps", *scores], rows)
+def race_to_goal(flags: list[str], seed: int, code: Path, out: Path) -> dict[str, Any]:
+    from jaxrl_book.cores import cores
+    from jaxrl_book.runs.storage.folder import RunFolder
+
+    folder, command = RunFolder(out), atari_runs.command(flags, "Pong", seed, out)
+    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    with subprocess.Popen(command, cwd=code, env=cold) as process:
+        while process.poll() is None and not atari_runs.time_to_goal(folder):
+            time.sleep(_POLL_SECONDS)
+        process.terminate()
+    if not (reached := atari_runs.time_to_goal(folder)) and process.returncode:
+        raise SystemExit(process.returncode)
+    return {"cores": cores(), **reached}
+
+
+def measure(name: str) -> dict[str, Any]:
+    game, seed, version = name.split()
+    with tempfile.TemporaryDirectory() as scratch:
+        code, out = code_of(version, Path(scratch)), Path(scratch) / "run"
+        if game == "Pong":
+            return race_to_goal(FLAGS, int(seed), code, out)
+        flags = [*FLAGS, "--steps", str(OTHER_GAMES_STEPS)]
+        return atari_runs.train(flags, game, int(seed), out, code)
+
+
+def publish_pong(results: dict[str, Any]) -> None:
+    """A version has a row once all its seeds are from one machine, and a ratio if the release's
+    are from that machine too."""
+
+    def written(value: float) -> str:
+        return "never" if value == math.inf else f"{value:,}"
+
+    rows, release_seconds = [], {}
+    for version in VERSIONS:
+        runs = [results.get(f"{run} {version}") for run in PONG]
+        machines = {run and f"{run['cores']} ({run['cpu']})" for run in runs}
+        if len(machines) > 1 or not (machine := machines.pop()):
+            print(f"{version} has no row until all its Pong runs are made on one machine.")
+            continue
+        steps, seconds = ([run.get(key, math.inf) for run in runs] for key in _GOAL_KEYS)
+        median = statistics.median(seconds)
+        cell = f"**{written(median)}**"
+        if version == RELEASE:
+            release_seconds[machine] = median
+        elif max(median, release_seconds.get(machine, math.inf)) < math.inf:
+            cell += f" ({median / release_seconds[machine]:.2f} of the release's)"
+        each = ("; ".join(map(written, values)) for values in (steps, seconds))
+        rows.append([version, machine, *each, cell])
+    report.publish("fast", ["Code", "Cores", "Steps to +18", "Seconds to +18", "Median"], rows)
+
+
+def publish_other_games(results: dict[str, Any]) -> None:
+    def cell(run: dict[str, Any] | None) -> str:
+        return (
+            f"**{np.mean(run['evaluation']):,.1f}** ({run['last_games']:,})" if run else "Not run"
+        )
+
+    rows = [
+        [*run.split(), *(cell(results.get(f"{run} {version}")) for version in VERSIONS)]
+        for run in OTHER_GAMES
+    ]
+    report.publish("fast_elsewhere", ["Game", "Seed", *VERSIONS], rows)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--only", nargs="+", help=f"Some of {RUNS}.")
-    for name in report.chosen(parser, RUNS, parser.parse_args().only):
-        report.update("pong_fast", {name: train(*name.split())})
-    publish(report.load("pong_fast"))
+    parser.add_argument("--cpu", help="What the table calls this CPU. [its model name]")
+    args = parser.parse_args()
+    for name in report.chosen(parser, RUNS, args.only):
+        run = measure(name) | {"cpu": args.cpu or report.machine()["cpu"]}
+        report.update("pong_fast", {name: run})
+    publish_pong(results := report.load("pong_fast"))
+    publish_other_games(results)
 
 
 if __name__ == "__main__":
