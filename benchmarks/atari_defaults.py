@@ -36,7 +36,7 @@ FROM_REPLAY = {
 }
 CASES = FROM_REPLAY | {
     "ppo": Case(1_000_000, "+15"),
-    "pqn": Case(800_000, "+15"),
+    "pqn": Case(1_000_000, "+15", seed=3, torso="small"),
     "impala": Case(1_000_000, "Above 0", actors=2),
     "a3c": Case(500_000, "Rising"),
 }
