@@ -14,7 +14,7 @@ def default(algo, family, name):
 
 
 @pytest.mark.parametrize(
-    ("family", "noise"), [("vector", 0.2), ("grid", 0.1), ("image", 0.5), ("atari", 0.5)]
+    ("family", "noise"), [("vector", 0.2), ("grid", 0.1), ("image", 0.5), ("atari", 0.1)]
 )
 def test_rainbows_noise_is_lowered_only_where_that_was_tuned(family, noise):
     assert default("rainbow", family, "weight_noise") == noise
