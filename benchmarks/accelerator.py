@@ -67,24 +67,20 @@ def time_to_goal(seconds: float) -> dict[str, Any]:
     """From launching the command, with nothing compiled yet."""
     from jaxrl_book.runs.storage.folder import RunFolder
 
-    flags = "--algo c51 --env Pong --preset gpu --no-save-replay --log-every 10000 --out"
+    flags = ["--algo", "c51", "--preset", "gpu", "--no-save-replay", "--log-every", "10000"]
     with tempfile.TemporaryDirectory() as path:
-        command = [sys.executable, "-m", "jaxrl_book.train", *flags.split(), path]
-        environment = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+        command = atari_runs.command(flags, "Pong", 0, Path(path))
         began, busy, steps = time.monotonic(), [], None
-        with subprocess.Popen(command, env=environment, stdout=sys.stderr) as trainer:
-            try:
-                while steps is None and time.monotonic() - began < seconds:
-                    if trainer.poll() is not None:
-                        return {"left_out": f"training ended with status {trainer.returncode}"}
-                    time.sleep(0.5)
-                    episodes = RunFolder(path).episodes.read()
-                    steps = atari_runs.steps_to_goal(episodes)
-                    if len(episodes.get("return", ())):  # it has finished compiling
-                        busy += card_utilisation()
-                taken = round(time.monotonic() - began, 1)
-            finally:
-                trainer.kill()
+        with atari_runs.started_cold(command, stdout=sys.stderr) as trainer:
+            while steps is None and time.monotonic() - began < seconds:
+                if trainer.poll() is not None:
+                    return {"left_out": f"training ended with status {trainer.returncode}"}
+                time.sleep(0.5)
+                episodes = RunFolder(path).episodes.read()
+                steps = atari_runs.steps_to_goal(episodes)
+                if len(episodes.get("return", ())):  # it has finished compiling
+                    busy += card_utilisation()
+            taken = round(time.monotonic() - began, 1)
     return {
         "seconds_to_18": None if steps is None else taken,
         "steps_to_18": steps,

@@ -1,9 +1,11 @@
 """One whole run of the `train` command on an Atari game, boiled down to what the tables need."""
 
+import contextlib
+import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +41,17 @@ def time_to_goal(folder: Any) -> dict[str, int]:
 def command(flags: Sequence[str], game: str, seed: int, out: Path) -> list[str]:
     ours = ["--env", game, "--seed", str(seed), "--out", str(out)]
     return [sys.executable, "-m", "jaxrl_book.train", *flags, *ours]
+
+
+@contextlib.contextmanager
+def started_cold(command: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """The running command, with nothing compiled yet. It does not outlive the block."""
+    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
+    with subprocess.Popen(command, env=cold, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
 
 
 def train(

@@ -9,7 +9,6 @@ time includes compiling. The release comes from this clone's history. Keep the m
 
 import argparse
 import math
-import os
 import shutil
 import statistics
 import subprocess
@@ -50,11 +49,11 @@ def race_to_goal(flags: list[str], seed: int, code: Path, out: Path) -> dict[str
     from jaxrl_book.runs.storage.folder import RunFolder
 
     folder, command = RunFolder(out), atari_runs.command(flags, "Pong", seed, out)
-    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    with subprocess.Popen(command, cwd=code, env=cold) as process:
+    with atari_runs.started_cold(command, cwd=code) as process:
         while process.poll() is None and not atari_runs.time_to_goal(folder):
             time.sleep(_POLL_SECONDS)
         process.terminate()
+        process.wait()  # for its last row of metrics
     if not (reached := atari_runs.time_to_goal(folder)) and process.returncode:
         raise SystemExit(process.returncode)
     return {"cores": cores(), **reached}

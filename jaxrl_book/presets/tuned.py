@@ -74,6 +74,7 @@ _C51: dict[str, Table] = {
     "image": _IMAGE_Q,
     "atari": _ATARI_Q | _CLIPPED_SUPPORT | _ATARI_C51,
 }
+_LAPTOP_C51: Table = _C51["atari"] | _ON_A_LAPTOP
 _RAINBOW: dict[str, Table] = _C51 | {
     "vector": _C51["vector"] | {"learning_rate": 2e-3, "weight_noise": 0.2},
     "grid": _C51["grid"]
@@ -92,7 +93,7 @@ _RAINBOW: dict[str, Table] = _C51 | {
         "exploration_steps": 300_000,
         "weight_noise": 0.1,
     },
-    "atari": _C51["atari"] | _ON_A_LAPTOP | {"weight_noise": 0.1},
+    "atari": _LAPTOP_C51 | {"weight_noise": 0.1},
 }
 _QUANTILES: dict[str, Table] = {
     "vector": _DQN["vector"],
@@ -274,7 +275,7 @@ TUNED: dict[str, dict[str, Table]] = {
         }
     },
     "async_nstep_q": _ASYNC_VALUE,
-    "c51": _C51 | {"atari": _C51["atari"] | _ON_A_LAPTOP},
+    "c51": _C51 | {"atari": _LAPTOP_C51},
     "r2d2": {
         "vector": {
             "steps": 300_000,
