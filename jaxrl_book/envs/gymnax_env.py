@@ -78,7 +78,7 @@ class GymnaxEnv(CompiledEnv):
     params: Any
 
     def begin(self, keys: jax.Array) -> GymnaxState:
-        with self._generator():
+        with generator(quick=False):  # saved evaluations began from these states
             obs, inner = jax.vmap(self.env.reset, (0, None))(keys, self.params)
         return GymnaxState(inner, self._held(obs), TimeStep.start(*self._seen(obs)))
 

@@ -11,6 +11,9 @@ import jax
 
 from jaxrl_book.xla import platform
 
+# JAX's cache of traces ignores the generator, so a jitted function would keep the first it met.
+_uses_philox = jax.make_user_context(False)
+
 
 @contextlib.contextmanager
 def generator(quick: bool) -> Iterator[None]:
@@ -19,5 +22,6 @@ def generator(quick: bool) -> Iterator[None]:
     XLA cannot compile Philox into a program that spans several devices.
     """
     use_philox = quick and platform.is_cpu()
-    with jax.default_prng_impl("philox4x32" if use_philox else "threefry2x32"):
+    name = "philox4x32" if use_philox else "threefry2x32"
+    with jax.default_prng_impl(name), _uses_philox(use_philox):
         yield
