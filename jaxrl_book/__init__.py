@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     from jaxrl_book.training.watching import Progress
     from jaxrl_book.xla.lowering import compiler_options
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Batch",
     "Beliefs",

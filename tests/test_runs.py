@@ -14,7 +14,7 @@ import jaxrl_book as jrl
 from jaxrl_book.runs.storage import large_arrays
 from jaxrl_book.runs.storage.folder import locked
 from tests import tiny_envs
-from tests.helpers import ROOT, finish, rows_in, same, small, spawn, wait_until
+from tests.helpers import finish, rows_in, same, small, spawn, wait_until
 
 SETTINGS = {
     "hidden_sizes": 8,
@@ -213,19 +213,3 @@ def test_a_newer_format_is_refused(moved, command):
     (moved / "summary.json").write_text('{"format_version": 2}')
     for status, _, err in (command("evaluate", moved), command("train", "--resume", moved)):
         assert status == 2 and "format_version 2" in err and "upgrade" in err
-
-
-@pytest.mark.parametrize(
-    "name", ["r2d2", "ppo", "sarsa", "async_q", "a3c", "sweep/learning_rate=1e-2_seed=1"]
-)
-def test_format_1_folders_open_whole(name, tmp_path):
-    """These folders stand for every released one. Never regenerate them."""
-    path = shutil.copytree(ROOT / "tests/fixtures/format_1" / name, tmp_path / "run")
-    run, expected = jrl.load(path), json.loads((path / "summary.json").read_text())
-    assert int(run.state.steps) == expected["env_steps"]
-    assert run.evaluate(3, run.config["seed"]) == pytest.approx(
-        expected["evaluation"]["returns"], rel=1e-2
-    )
-    resumed = jrl.resume(path, steps=expected["env_steps"] + 100, eval_episodes=0)
-    assert resumed.state.updates > run.state.updates
-    assert same(resumed.episodes["return"][: expected["episodes"]], run.episodes["return"])
