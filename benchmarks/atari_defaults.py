@@ -65,10 +65,10 @@ def publish(results: dict[str, Any]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=CASES, choices=CASES, metavar="AGENT")
-    parser.add_argument("--cpu", help="What the table calls this CPU. [its model name]")
+    report.add_cpu_name(parser)
     args = parser.parse_args()
     for algo in args.only:
-        run = measure(algo) | {"cpu": args.cpu or report.machine()["cpu"]}
+        run = measure(algo) | {"cpu": args.cpu}
         report.update("atari_defaults", {algo: run})
     publish(report.load("atari_defaults"))
 

@@ -15,6 +15,7 @@ from benchmarks import report
 
 GOAL, GAMES, CURVE_POINTS = 18, 16, 20
 COST = ["Steps", "Cores", "Minutes"]
+_COLD = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 
 def running_means(episodes: dict[str, np.ndarray]) -> np.ndarray:
@@ -46,8 +47,7 @@ def command(flags: Sequence[str], game: str, seed: int, out: Path) -> list[str]:
 @contextlib.contextmanager
 def started_cold(command: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
     """The running command, with nothing compiled yet. It does not outlive the block."""
-    cold = os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"}
-    with subprocess.Popen(command, env=cold, **options) as process:
+    with subprocess.Popen(command, env=os.environ | _COLD, **options) as process:
         try:
             yield process
         finally:
@@ -55,15 +55,21 @@ def started_cold(command: list[str], **options: Any) -> Iterator["subprocess.Pop
 
 
 def train(
-    flags: Sequence[str], game: str, seed: int, out: Path | None = None, code: Path | None = None
+    flags: Sequence[str],
+    game: str,
+    seed: int,
+    out: Path | None = None,
+    code: Path | None = None,
+    cold: bool = False,
 ) -> dict[str, Any]:
     """If the command fails, so does this program, with the command's message and exit status.
 
-    `code` is a folder with another version of the package.
+    `code` is a folder with another version of the package. With `cold`, nothing is compiled yet.
     """
     with tempfile.TemporaryDirectory() as scratch:
         out = out or Path(scratch)
-        if status := subprocess.run(command(flags, game, seed, out), cwd=code).returncode:
+        env = os.environ | _COLD if cold else None
+        if status := subprocess.run(command(flags, game, seed, out), cwd=code, env=env).returncode:
             raise SystemExit(status)
         return summarize(out)
 

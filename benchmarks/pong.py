@@ -64,9 +64,9 @@ def main() -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("run", nargs="?", type=Path, metavar="RUN")
     source.add_argument("--only", nargs="+", help=f"Some of {RUNS}.")
-    parser.add_argument("--cpu", help="What the table calls this CPU. [its model name]")
+    report.add_cpu_name(parser)
     args = parser.parse_args()
-    cpu = {"cpu": args.cpu or report.machine()["cpu"]}
+    cpu = {"cpu": args.cpu}
     if args.run:
         import jaxrl_book as jrl
 

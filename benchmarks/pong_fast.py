@@ -7,11 +7,8 @@ A run has reached +18 when its last 16 training games average that, and it is st
 time includes compiling. The release comes from this clone's history. Keep the machine idle.
 """
 
-import argparse
 import math
-import shutil
 import statistics
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -20,28 +17,15 @@ from typing import Any
 import numpy as np
 
 from benchmarks import atari_runs, report
+from benchmarks.release import RELEASE, VERSIONS, code_of
 
-RELEASE = "b56cfcb"
-VERSIONS = [RELEASE, "now"]
 PONG = [f"Pong {seed}" for seed in range(3)]
-OTHER_GAMES = ["Breakout 0", "Qbert 0"]
+OTHER_GAMES = [f"{game} {seed}" for game in ("Breakout", "Qbert") for seed in range(2)]
 RUNS = [f"{run} {version}" for run in PONG + OTHER_GAMES for version in VERSIONS]
 FLAGS = ["--algo", "c51", "--preset", "fast", "--no-save-replay"]
 OTHER_GAMES_STEPS = 120_000
 _POLL_SECONDS = 5.0
 _GOAL_KEYS = "steps_to_goal", "seconds_to_goal"
-
-
-def code_of(version: str, scratch: Path) -> Path:
-    """A folder that holds that version's package."""
-    if version != RELEASE:
-        return report.ROOT
-    archive = scratch / "release.tar"
-    git = ["git", "archive", "--output", str(archive), RELEASE, "jaxrl_book"]
-    if subprocess.run(git, cwd=report.ROOT).returncode:
-        raise SystemExit(f"this benchmark needs a git clone whose history has {RELEASE}")
-    shutil.unpack_archive(archive, scratch)
-    return scratch
 
 
 def race_to_goal(flags: list[str], seed: int, code: Path, out: Path) -> dict[str, Any]:
@@ -109,14 +93,9 @@ def publish_other_games(results: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--only", nargs="+", help=f"Some of {RUNS}.")
-    parser.add_argument("--cpu", help="What the table calls this CPU. [its model name]")
-    args = parser.parse_args()
-    for name in report.chosen(parser, RUNS, args.only):
-        run = measure(name) | {"cpu": args.cpu or report.machine()["cpu"]}
+    names, cpu = report.runs_asked_for(__doc__, RUNS)
+    for name in names:
+        run = measure(name) | {"cpu": cpu}
         report.update("pong_fast", {name: run})
     publish_pong(results := report.load("pong_fast"))
     publish_other_games(results)

@@ -18,20 +18,27 @@ PAGE = ROOT / "docs" / "results.md"
 _LOCK = filelock.FileLock(Path(tempfile.gettempdir()) / "jaxrl_book-benchmarks.lock")
 
 
-def machine() -> dict[str, Any]:
-    import jax
-
+def _cpu() -> dict[str, Any]:
     cpuinfo = Path("/proc/cpuinfo")
     text = cpuinfo.read_text() if cpuinfo.exists() else ""
     model = re.search(r"model name\s*: (.*)", text)
-    return {
-        "cpu": model[1] if model else platform.processor(),
-        "avx512": "avx512f" in text,
+    return {"cpu": model[1] if model else platform.processor(), "avx512": "avx512f" in text}
+
+
+def machine() -> dict[str, Any]:
+    import jax
+
+    return _cpu() | {
         "cores": os.cpu_count(),
         "device": jax.devices()[0].device_kind,
         "python": platform.python_version(),
         "jax": jax.__version__,
     }
+
+
+def add_cpu_name(parser: argparse.ArgumentParser) -> None:
+    what = "What the table calls this CPU. [its model name]"
+    parser.add_argument("--cpu", default=_cpu()["cpu"], help=what)
 
 
 def chosen(
@@ -42,6 +49,17 @@ def chosen(
         if not any(text in name for name in names):
             parser.error(f"--only {text!r} is in none of: {'; '.join(names)}")
     return [name for name in names if not only or any(text in name for text in only)]
+
+
+def runs_asked_for(description: str, names: Sequence[str]) -> tuple[list[str], str]:
+    """The runs and the CPU's name, from a command line that has only `--only` and `--cpu`."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("--only", nargs="+", help=f"Some of {names}.")
+    add_cpu_name(parser)
+    args = parser.parse_args()
+    return chosen(parser, names, args.only), args.cpu
 
 
 def load(name: str, folder: Path | None = None) -> dict[str, Any]:

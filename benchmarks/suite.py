@@ -162,7 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="Takes about ten minutes.")
     parser.add_argument("--only", nargs="+", help="Run work whose name has these.")
-    parser.add_argument("--cpu", help="What to call this processor in the table.")
+    report.add_cpu_name(parser)
     args = parser.parse_args()
     wanted = report.chosen(parser, [*RACES, SECOND_RUN], args.only)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"]
@@ -177,7 +177,7 @@ def main() -> None:
             launches = 1 if args.quick else LAUNCHES.get(work, 1)
             contenders = [v for each in entrants(work, args.quick) for v in variants(work, each)]
             result = pooled([race(contenders, turns, args.quick) for _ in range(launches)])
-            result |= {"cpu": args.cpu or report.machine()["cpu"]}
+            result |= {"cpu": args.cpu}
         report.update(name, {work: result})
     publish(report.load(name), args.quick)
 

@@ -197,7 +197,7 @@ def test_a_default_is_published_as_it_was_run(command, image, row, page, monkeyp
     assert (page.parent / "docs" / "images" / f"{image}.png").stat().st_size
 
 
-@pytest.mark.parametrize("name", ["pong", "pong_fast", "learning"])
+@pytest.mark.parametrize("name", ["pong", "pong_fast", "atari100k_time", "learning"])
 def test_a_choice_that_matches_no_run_is_refused(name, page, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [name, "--only", "Breakout", "Pang"])
     with pytest.raises(SystemExit):
