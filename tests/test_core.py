@@ -114,3 +114,20 @@ def test_joint_actions_round_trip():
 def test_open_bounds_get_a_finite_centre():
     centre, radius = Continuous((0, -np.inf, 3), (5, np.inf, np.inf)).centre_and_radius()
     assert (centre.tolist(), radius.tolist()) == ([2.5, 0, 4], [2.5, 1, 1])
+
+
+@pytest.mark.parametrize("n", [32, 33, 1_500])
+def test_a_long_look_ahead_sums_a_geometric_series_up_to_the_ending(n):
+    time, ending, gamma = 2_000, 1_600, 0.999
+    rows = np.arange(time)
+    ahead = returns.n_step(np.ones(time), gamma, rows != ending, n)
+    steps = np.minimum(n, np.where(rows <= ending, ending + 1, time) - rows)
+    assert ahead.index.tolist() == (rows + steps).tolist()
+    np.testing.assert_allclose(ahead.discount, gamma**steps, rtol=1e-4)
+    np.testing.assert_allclose(ahead.reward, (1 - gamma**steps) / (1 - gamma), rtol=1e-4)
+
+
+def test_n_step_may_span_a_long_episode():
+    for agent in (jrl.agents.DQN, jrl.agents.SAC):
+        assert agent(n_step=1_500).n_step == 1_500
+    assert jrl.agents.R2D2(n_step=1_500, trace_length=1_500).n_step == 1_500

@@ -141,7 +141,7 @@ def test_a_full_disk_under_a_log_ends_with_one_line(command, tmp_path, monkeypat
         ("train", "--actors 1e5", "actors must be at most 1,024"),
         ("train", "--devices 100000", "devices must be at most 256"),
         ("train", "--actors 1 --max-lag 1e9", "max_lag must be at most"),
-        ("train", "--n-step 50k", "n_step must be at most"),
+        ("train", "--n-step 50k", "to hold windows of 50000 step"),
         ("train", "--train-batches 1e9", "train_batches must be at most"),
         ("train", "--eval-episodes 1e9", "eval_episodes must be at most"),
         ("train", "--algo ppo --rollout-length 1e9", "one round would have"),

@@ -51,11 +51,7 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
     dueling: bool = True
     double_q: bool = True
     n_step: int = setting(
-        5,
-        "Rewards in each target before it bootstraps.",
-        at_least=1,
-        at_most=1_000,
-        within="trace_length",
+        5, "Rewards in each target before it bootstraps.", at_least=1, within="trace_length"
     )
     batch_size: int = 32
     train_every: int = 64

@@ -13,6 +13,8 @@ from jaxrl_book.core.shapes import array, each_or_all, expect, floats
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.settings.parsing import count
 
+_LONGEST_UNROLLED = 32  # steps: written out they run quicker, but each adds to the compile time
+
 
 class Segment(NamedTuple):
     """T steps. `value` is [T + 1, ...], and the others are [T, ...].
@@ -108,13 +110,21 @@ def n_step(reward: Any, discount: Any, continues: Any, n: int) -> NStep:
     reward, discount, continues = _checked_steps(reward, discount, continues)
     time, continues = len(reward), continues.at[-1].set(False)
     index = 1 + jax.lax.broadcasted_iota(jnp.int32, reward.shape, 0)
-    total, left, going = reward, discount, continues
-    for ahead in range(1, min(count("n", n), time)):
+
+    def one_further(ahead: Any, so_far: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        total, left, index, going = so_far
         total += jnp.where(going, left * jnp.roll(reward, -ahead, 0), 0.0)
         left = jnp.where(going, left * jnp.roll(discount, -ahead, 0), left)
-        index += going
-        going &= jnp.roll(continues, -ahead, 0)
-    return NStep(total, left, index)
+        return total, left, index + going, going & jnp.roll(continues, -ahead, 0)
+
+    so_far: tuple[jax.Array, ...] = (reward, discount, index, continues)
+    steps = min(count("n", n), time)
+    if steps > _LONGEST_UNROLLED:
+        so_far = one_further(1, so_far)  # typed like its result, under shard_map too
+        return NStep(*jax.lax.fori_loop(2, steps, one_further, so_far)[:3])
+    for ahead in range(1, steps):
+        so_far = one_further(ahead, so_far)
+    return NStep(*so_far[:3])
 
 
 def n_step_returns(segment: Segment, n: int) -> jax.Array:

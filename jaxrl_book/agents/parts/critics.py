@@ -24,9 +24,7 @@ __all__ = ["Fields", "beliefs", "check", "init_params", "network", "transition",
 
 class Fields(Settings):
     num_critics: int = setting(2, "Critics. Targets take their lowest.", at_least=1, at_most=32)
-    n_step: int = setting(
-        1, "Rewards in each target before it bootstraps.", at_least=1, at_most=1_000
-    )
+    n_step: int = setting(1, "Rewards in each target before it bootstraps.", at_least=1)
 
 
 def check(agent: Agent, spec: Spec) -> None:

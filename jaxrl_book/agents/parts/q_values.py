@@ -36,9 +36,7 @@ class Fields(Settings):
 
 
 class NStepFields(Fields):
-    n_step: int = setting(
-        1, "Rewards in each target before it bootstraps.", at_least=1, at_most=1_000
-    )
+    n_step: int = setting(1, "Rewards in each target before it bootstraps.", at_least=1)
     double_q: bool = setting(
         False, "The online network picks the next action.", needs={"target_fn": (None,)}
     )
