@@ -13,27 +13,37 @@ _QUICK_C51: Table = C51 | {
     "epsilon_end": 0.01,
 }
 
-FAST_C51: Table = _QUICK_C51 | {
-    "steps": 300_000,
-    "network": "small",
+_EAGER_C51: Table = _QUICK_C51 | {
     "layer_norm": True,
     "dueling": True,
-    "learning_rate": 1e-3,
     "final_rate_fraction": 0.1,
     "n_step": 10,
     "prioritized": True,
     "priority_exponent": 0.5,
-    "train_every": 6,
-    "target_period": 125,
-    "replay_capacity": 100_000,
     "warmup_steps": 5_000,
     "exploration_steps": 25_000,
 }
 
-ATARI_100K_C51: Table = FAST_C51 | {
+# A near horizon, a fresh target and recent data make up for few updates of a narrow network.
+FAST_C51: Table = _EAGER_C51 | {
+    "steps": 300_000,
+    "network": "small",
+    "hidden_sizes": (128,),
+    "learning_rate": 8e-4,
+    "gamma": 0.97,
+    "train_every": 12,
+    "target_period": 25,
+    "replay_capacity": 40_000,
+    "epsilon_end": 0.003,
+}
+
+ATARI_100K_C51: Table = _EAGER_C51 | {
     "steps": 100_000,
     "network": "tiny",
+    "learning_rate": 1e-3,
     "train_every": 3,
+    "target_period": 125,
+    "replay_capacity": 100_000,
     "random_shift": 2,
     "self_prediction": 2.0,
 }
