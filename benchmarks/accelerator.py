@@ -41,7 +41,7 @@ WAITS = [(2, 5), (5, 2), (3, 3), (5, 5)]  # milliseconds of the emulator and of 
 
 def without_a_card() -> dict[str, Any]:
     from benchmarks import stand_ins
-    from jaxrl_book.runs.planning.plan import make_plan
+    from jaxrl_book.runs.plan import make_plan
 
     loops, frames, ratios = {}, {}, {}
     for name, (algo, env, preset) in JOBS.items():

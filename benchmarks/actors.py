@@ -33,7 +33,7 @@ PONG_STEPS, MEMORY_ROWS = 8_000, 20
 
 def scaling(seconds: float) -> list[list[Any]]:
     """The environments and the work stay the same, however many actors share them."""
-    from jaxrl_book.runs.planning.plan import make_plan
+    from jaxrl_book.runs.plan import make_plan
 
     rows = []
     for algo, env, settings in WORKLOADS:

@@ -43,7 +43,7 @@ def publish(results: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    from jaxrl_book.cores import cores
+    from jaxrl_book.backend.cores import cores
 
     games, cpu = report.runs_asked_for(__doc__, GAMES)
     for game in games:

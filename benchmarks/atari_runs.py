@@ -76,7 +76,7 @@ def train(
 
 def summarize(path: Path) -> dict[str, Any]:
     """`seconds` include compiling and the evaluation, and `training_seconds` only the former."""
-    from jaxrl_book.cores import cores
+    from jaxrl_book.backend.cores import cores
     from jaxrl_book.runs.storage.folder import RunFolder
 
     folder = RunFolder(path)

@@ -31,7 +31,7 @@ WORKS = {
 
 def measure(algo: str, env: str, preset: str, settings: dict[str, Any]) -> list[float]:
     """Milliseconds per round: each of the parts, and then the rest."""
-    from jaxrl_book.runs.planning.plan import make_plan
+    from jaxrl_book.runs.plan import make_plan
 
     plan = make_plan(algo, env, preset, [settings])
     process.choose_threads(plan)
@@ -55,7 +55,7 @@ def measure(algo: str, env: str, preset: str, settings: dict[str, Any]) -> list[
         (collector,) = runner._collectors
         collector.env.step = timed(PARTS[0], collector.env.step, id)
         collector._act = timed(PARTS[1], collector._act, lambda out: out[0].block_until_ready())
-        learning = runner._learning
+        learning = runner._driver
         learning._learn = timed(
             PARTS[2], learning._learn, lambda out: out[2].count.block_until_ready()
         )

@@ -43,7 +43,7 @@ class Slow(gym.Wrapper):
 
 def speeds(delay: Callable[[], None], processes: int) -> dict[str, list[float]]:
     """Steps per second in each turn, which is one rollout and its update."""
-    from jaxrl_book.runs.planning.plan import make_plan
+    from jaxrl_book.runs.plan import make_plan
 
     with contextlib.ExitStack() as stack:
         runners = {}

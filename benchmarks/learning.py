@@ -99,8 +99,8 @@ CASES = [
 def measure(case: Case, folder: Path) -> dict[str, Any]:
     from jaxrl_book.analysis import curves, experiments
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.training.grid import Sweep
-    from jaxrl_book.training.sweeps import run_sweep
+    from jaxrl_book.sweeps.grid import Sweep
+    from jaxrl_book.sweeps.training import run_sweep
 
     head = {"algo": case.algo, "env": case.env, "preset": "default"}
     settings = head | {"eval_episodes": EVALUATION_EPISODES, "save_replay": False}

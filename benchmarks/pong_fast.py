@@ -29,7 +29,7 @@ _GOAL_KEYS = "steps_to_goal", "seconds_to_goal"
 
 
 def race_to_goal(flags: list[str], seed: int, code: Path, out: Path) -> dict[str, Any]:
-    from jaxrl_book.cores import cores
+    from jaxrl_book.backend.cores import cores
     from jaxrl_book.runs.storage.folder import RunFolder
 
     folder, command = RunFolder(out), atari_runs.command(flags, "Pong", seed, out)

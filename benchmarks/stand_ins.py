@@ -13,16 +13,16 @@ import numpy as np
 from jax.extend import core
 
 import jaxrl_book as jrl
+from jaxrl_book.backend import platform
+from jaxrl_book.backend.devices import Devices
+from jaxrl_book.backend.generators import generator
 from jaxrl_book.core.experience import Replayed
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.runners.base import Runner
-from jaxrl_book.runners.choose import Layout
-from jaxrl_book.runners.devices import Devices
-from jaxrl_book.runs.planning.plan import Plan, make_plan
-from jaxrl_book.xla import platform
-from jaxrl_book.xla.keys import generator
+from jaxrl_book.runners.select import Layout
+from jaxrl_book.runs.plan import Plan, make_plan
 
 FRAME_BYTES = 84 * 84
 LEARN_PROGRAMS = ("_learn_program", "_repay_program", "_chunk")

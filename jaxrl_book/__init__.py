@@ -17,7 +17,6 @@ if TYPE_CHECKING:
         replay,
         returns,
     )
-    from jaxrl_book.analysis.run import Run
     from jaxrl_book.api import (
         check_agent,
         env_spec,
@@ -28,18 +27,19 @@ if TYPE_CHECKING:
         resume,
         train_compiled,
     )
+    from jaxrl_book.backend.lowering import compiler_options
     from jaxrl_book.core.experience import Episodes, Replayed, Rollouts, StaleRollouts
-    from jaxrl_book.core.returns import Segment
     from jaxrl_book.core.spec import Spec
     from jaxrl_book.core.state import Beliefs, Info, Policy, TrainState
     from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
-    from jaxrl_book.core.values import Transition
-    from jaxrl_book.envs.jax_env import JaxEnv
+    from jaxrl_book.deploy.run import Run
+    from jaxrl_book.envs.jax.protocol import JaxEnv
     from jaxrl_book.errors import InputError, StopTraining, TrainingError
+    from jaxrl_book.losses import Transition
+    from jaxrl_book.returns import Segment
     from jaxrl_book.runs.storage.state_files import load_state, save_state
+    from jaxrl_book.runs.watching import Progress
     from jaxrl_book.settings import setting
-    from jaxrl_book.training.watching import Progress
-    from jaxrl_book.xla.lowering import compiler_options
 
 __version__ = "0.2.0"
 __all__ = [
@@ -101,12 +101,12 @@ _HOMES = (
     "core.spec",
     "core.state",
     "core.stream",
-    "core.returns",
-    "core.values",
-    "xla.lowering",
+    "returns",
+    "losses",
+    "backend.lowering",
     "runs.storage.state_files",
-    "envs.jax_env",
-    "training.watching",
+    "envs.jax.protocol",
+    "runs.watching",
     "api",
 )
 

@@ -13,27 +13,27 @@ import jax
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.analysis.contract import check_contract
-from jaxrl_book.analysis.run import Run
-from jaxrl_book.core.shapes import require_key
+from jaxrl_book.backend.generators import generator
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import TrainState
-from jaxrl_book.envs import suites
+from jaxrl_book.deploy.run import Run
+from jaxrl_book.envs.jax import suites
 from jaxrl_book.errors import InputError, require
-from jaxrl_book.runners import pure
-from jaxrl_book.runners.choose import Layout
+from jaxrl_book.runners.compiled import pure
+from jaxrl_book.runners.select import Layout
+from jaxrl_book.runs import launch
 from jaxrl_book.runs.display import Display
-from jaxrl_book.runs.planning.options import RunOptions
-from jaxrl_book.runs.planning.plan import make_plan, resolve_env
-from jaxrl_book.runs.planning.trained_start import TrainedStart
+from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.plan import make_plan, resolve_env
 from jaxrl_book.runs.storage.files import as_path
 from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.runs.trained_start import TrainedStart
+from jaxrl_book.runs.watching import Callback, Hook, Watchers
 from jaxrl_book.settings.parsing import count
-from jaxrl_book.training import launch
-from jaxrl_book.training.grid import Sweep
-from jaxrl_book.training.sweeps import run_sweep
-from jaxrl_book.training.watching import Callback, Hook, Watchers
-from jaxrl_book.xla.keys import generator
+from jaxrl_book.shapes import require_key
+from jaxrl_book.sweeps.grid import Sweep
+from jaxrl_book.sweeps.training import run_sweep
+from jaxrl_book.testing import check_contract
 
 _AN_AGENT = "an instance such as DQN(), or one from make_agent"
 _MOST_POINTS = 10**7
@@ -195,7 +195,10 @@ def train_compiled(
     layout.check(agent)
     if start:
         start.check(agent, source.codec.spec, {})
-    raw_key, metrics = jax.random.bits(key, (2,), "uint32"), layout.outline(agent).metric_names
+    raw_key, metrics = (
+        jax.random.bits(key, (2,), "uint32"),
+        layout.abstract_shapes(agent).metric_names,
+    )
     with generator(quick=jax.device_count() == 1):  # the caller may be spreading this over devices
         return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points, metrics)
 

@@ -1,6 +1,75 @@
-"""Rules that add exploration to a choice, and the schedule that they follow."""
+"""Rules that add exploration to a choice, and the schedule that they follow.
 
-from jaxrl_book.core.exploration import boltzmann, epsilon_greedy, gaussian, linear
-from jaxrl_book.core.legal import redraw_illegal
+`...` is any leading axes, or none. A rate is one number, or one for each row: [...].
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl_book.errors import InputError
+from jaxrl_book.masked import never_empty
+from jaxrl_book.shapes import array, each_or_all, floats, require_key
 
 __all__ = ["boltzmann", "epsilon_greedy", "gaussian", "linear", "redraw_illegal"]
+
+
+def linear(start: Any, end: Any, duration: Any, step: Any) -> jax.Array:
+    """`start` at step 0, `end` from step `duration` on, and a straight line between.
+
+    The arguments are numbers, or arrays of any shapes that broadcast.
+    """
+    duration = float(duration) if isinstance(duration, int) else duration  # it may pass int32
+    step, duration = floats("step", step), floats("duration", duration)
+    fraction = jnp.where(duration > 0, jnp.clip(step / duration, 0.0, 1.0), 1.0)
+    return (1 - fraction) * floats("start", start) + fraction * floats("end", end)
+
+
+def epsilon_greedy(key: jax.Array, q: Any, epsilon: Any) -> jax.Array:
+    """From `q` [..., actions], the best action [...], or with chance `epsilon` a uniform one.
+
+    Every row tosses its own coin.
+    """
+    q = floats("q", q, "actions")
+    coin, die = jax.random.uniform(require_key(key), (2, *q.shape[:-1]))
+    random_action = jnp.minimum((die * q.shape[-1]).astype(jnp.int32), q.shape[-1] - 1)
+    explores = coin < each_or_all("epsilon", epsilon, q.shape[:-1])
+    return jnp.where(explores, random_action, q.argmax(-1))
+
+
+def boltzmann(key: jax.Array, q: Any, temperature: Any) -> jax.Array:
+    """From `q` [..., actions], an action [...] drawn from softmax(q / temperature)."""
+    q = floats("q", q, "actions")
+    temperature = each_or_all("temperature", temperature, q.shape[:-1])
+    return jax.random.categorical(require_key(key), q / temperature[..., None])
+
+
+def gaussian(key: jax.Array, action: Any, std: Any, clip: Any = None) -> jax.Array:
+    """`action` [..., size] plus noise of its own for every entry, at most `clip` either way.
+
+    `std` and `clip` are each one number, or one for each dimension: [size].
+    """
+    action = floats("action", action, "its dimensions")
+    noise = each_or_all("std", std, action.shape[-1:]) * jax.random.normal(
+        require_key(key), action.shape
+    )
+    if clip is None:
+        return action + noise
+    clip = each_or_all("clip", clip, action.shape[-1:])
+    return action + jnp.clip(noise, -clip, clip)
+
+
+def redraw_illegal(key: jax.Array, action: Any, action_mask: Any) -> jax.Array:
+    """`action` [...] where `action_mask` [..., actions] allows it, and else a uniform legal one.
+
+    A uniform draw among all the actions thus becomes one among the legal ones.
+    """
+    if action_mask is None:
+        return action
+    action, legal = array("action", action), never_empty(action_mask)
+    if legal.shape[:-1] != action.shape:
+        raise InputError(f"action has shape {action.shape}; expected {legal.shape[:-1]}")
+    drawn = jax.random.categorical(require_key(key), jnp.where(legal, 0.0, -jnp.inf))
+    is_legal = (legal & jax.nn.one_hot(action, legal.shape[-1], dtype=bool)).any(-1)
+    return jnp.where(is_legal, action, drawn.astype(action.dtype))

@@ -10,9 +10,9 @@ import pytest
 from jax.experimental import topologies
 
 from benchmarks import stand_ins
-from jaxrl_book.runs.planning.plan import make_plan
-from jaxrl_book.xla import platform
-from jaxrl_book.xla.footprint import size_of
+from jaxrl_book.backend import platform
+from jaxrl_book.backend.footprint import size_of
+from jaxrl_book.runs.plan import make_plan
 from tests.helpers import ROOT
 
 CASES = {

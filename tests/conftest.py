@@ -1,9 +1,7 @@
 import gc
 import importlib.metadata
 import os
-import shutil
 import sys
-import tempfile
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -55,9 +53,7 @@ def pytest_configure(config):
         os.environ["XLA_FLAGS"] = "--xla_gpu_deterministic_ops=true"
     else:
         os.environ["JAX_PLATFORMS"] = "cpu"
-    if "PYTEST_XDIST_WORKER" not in os.environ:
-        cache = os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="xla-cache-")
-        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache/xla"))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -54,7 +54,7 @@ SETTINGS = {
 def turns(
     algo: str, env: str, steps: int, seeds: int = 1, preset: str = "default", **settings: Any
 ) -> Turn:
-    from jaxrl_book.runs.planning.plan import make_plan
+    from jaxrl_book.runs.plan import make_plan
 
     plan = make_plan(algo, env, preset, [settings])
     if seeds == 1:
@@ -91,10 +91,10 @@ def gymnax(algo: str, seeds: int) -> Turn:
 
 def as_the_command(algo: str) -> Turn:
     """With the command's logs and display, and a row as often as its default run has one."""
+    from jaxrl_book.runs import launch
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.runs.planning.plan import make_plan
-    from jaxrl_book.training import launch
-    from jaxrl_book.training.watching import Watchers
+    from jaxrl_book.runs.plan import make_plan
+    from jaxrl_book.runs.watching import Watchers
 
     period = make_plan(algo, "CartPole-v1").options.log_every
     settings = SETTINGS[algo] | {"steps": 10**9, "log_every": period}

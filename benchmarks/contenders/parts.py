@@ -17,7 +17,7 @@ LAYERS = [(400, 256, 32), (81, 512, 64), (49, 576, 64), (1, 3136, 512), (1, 512,
 def _c51(**settings: Any) -> tuple[Any, Any, Any]:
     import jax
 
-    from jaxrl_book.runs.planning.plan import make_plan
+    from jaxrl_book.runs.plan import make_plan
 
     plan = make_plan("c51", "Pong", "reference", [settings])
     learner = plan.layout.learner(plan.agent)
@@ -29,7 +29,7 @@ def update() -> Turn:
     import numpy as np
 
     from jaxrl_book import Batch
-    from jaxrl_book.runners.devices import compile_here
+    from jaxrl_book.backend.devices import compile_here
 
     agent, _, state = _c51()
     rng = np.random.default_rng(0)
@@ -102,7 +102,7 @@ def replay(kind: str, capacity: int) -> Turn:
     """A step adds one Atari frame per stream to a full replay, samples, and sets priorities."""
     import jax
 
-    from jaxrl_book.runners.devices import compile_here
+    from jaxrl_book.backend.devices import compile_here
 
     agent, learner, train = _c51(replay_capacity=capacity, prioritized=kind == "prioritized")
     buffer = learner.replay(agent)

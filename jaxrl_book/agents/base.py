@@ -12,6 +12,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book import masked
 from jaxrl_book.agents.parts import (
     noisy_layers,
     optimizer,
@@ -20,10 +21,9 @@ from jaxrl_book.agents.parts import (
     self_prediction,
     target_network,
 )
-from jaxrl_book.core import masked, moments
+from jaxrl_book.core import moments
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.experience import Experience
-from jaxrl_book.core.shapes import require_key
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Beliefs, Carry, Info, Policy, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
@@ -32,6 +32,7 @@ from jaxrl_book.networks import flax_modules, own
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.torsos import Torso, check_architecture
 from jaxrl_book.settings import register_floats_as_leaves, setting
+from jaxrl_book.shapes import require_key
 
 Acted = tuple[jax.Array, Carry, dict[str, jax.Array]]
 gradient_of = optimizer.gradient  # for workers, who leave applying it to another

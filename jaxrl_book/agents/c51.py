@@ -111,7 +111,7 @@ class C51(
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
         valid = batch.trajectory.valid[0]
-        logits, t, unforeseen = passes.over_window(
+        logits, t, aux_loss = passes.over_window(
             self, params, state, batch.trajectory, key, axis_name
         )
         t = t._replace(
@@ -122,7 +122,7 @@ class C51(
         target = stop_gradient((self.target_fn or self.categorical_target)(t, self.atoms))
         taken = pick(logits, t.action)
         cross_entropy = losses.cross_entropy(taken, target)
-        loss = masked.mean(batch.weight * (cross_entropy + unforeseen), valid, axis_name)
+        loss = masked.mean(batch.weight * (cross_entropy + aux_loss), valid, axis_name)
 
         # The priority is the part of the loss that learning can remove: the KL divergence.
         kl = jnp.maximum(cross_entropy + xlogy(target, target).sum(-1), 0.0)

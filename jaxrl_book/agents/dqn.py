@@ -98,12 +98,12 @@ class DQN(
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
         valid = batch.trajectory.valid[0]
-        q, t, unforeseen = passes.over_window(self, params, state, batch.trajectory, key, axis_name)
+        q, t, aux_loss = passes.over_window(self, params, state, batch.trajectory, key, axis_name)
         target_fn = self.target_fn or (double_q_target if self.double_q else q_learning_target)
         q_taken, target = pick(q, t.action), stop_gradient(target_fn(t))
 
         errors = losses.td_loss(q_taken, target, self.huber_delta)
-        loss = masked.mean(batch.weight * (errors + unforeseen), valid, axis_name)
+        loss = masked.mean(batch.weight * (errors + aux_loss), valid, axis_name)
         td_error = (target - q_taken) * valid
         metrics = {"q": masked.mean(q_taken, valid, axis_name)}
         return loss, Info(metrics, td_error, priorities=jnp.abs(td_error))

@@ -102,10 +102,10 @@ class QRDQN(
         axis_name: str | None = None,
     ) -> tuple[jax.Array, Info]:
         valid = batch.trajectory.valid[0]
-        z, t, unforeseen = passes.over_window(self, params, state, batch.trajectory, key, axis_name)
+        z, t, aux_loss = passes.over_window(self, params, state, batch.trajectory, key, axis_name)
         taken, target = losses.pick(z, t.action), (self.target_fn or self.quantile_target)(t)
         errors = losses.quantile_loss(taken, self.taus, target, self.kappa)
-        loss = masked.mean(batch.weight * (errors + unforeseen), valid, axis_name)
+        loss = masked.mean(batch.weight * (errors + aux_loss), valid, axis_name)
         q = taken.mean(-1)
         metrics = {"q": masked.mean(q, valid, axis_name)}
         return loss, Info(metrics, (target.mean(-1) - q) * valid, priorities=errors * valid)

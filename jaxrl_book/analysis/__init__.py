@@ -1,1 +1,1 @@
-"""Use what was trained: load a run, play it, and compare it with others."""
+"""Compare runs: curves, statistics and reports."""

@@ -10,7 +10,7 @@ import numpy as np
 from jaxrl_book.analysis import statistics
 from jaxrl_book.analysis.experiments import Experiment, experiment_of, name_among
 from jaxrl_book.errors import InputError, unknown
-from jaxrl_book.runs.planning.plan import Notify
+from jaxrl_book.runs.plan import Notify
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxrl_book.errors import InputError
 from jaxrl_book.fingerprints import Fingerprint
-from jaxrl_book.runs.planning.options import RESUMABLE
-from jaxrl_book.runs.planning.plan import Notify
+from jaxrl_book.runs.options import RESUMABLE
+from jaxrl_book.runs.plan import Notify
 from jaxrl_book.runs.saved import LATER_SETTINGS, read_settings
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder

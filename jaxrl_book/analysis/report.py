@@ -11,7 +11,7 @@ from jaxrl_book.analysis import aggregates, report_figures, typesetting
 from jaxrl_book.analysis.aggregates import AGGREGATES, Estimate, Scores, estimate
 from jaxrl_book.analysis.scores import Scale, Score
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.planning.plan import Notify
+from jaxrl_book.runs.plan import Notify
 from jaxrl_book.runs.storage.files import write_atomically
 from jaxrl_book.runs.storage.tables import as_csv
 

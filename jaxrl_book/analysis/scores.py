@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from jaxrl_book.analysis.experiments import LABEL, Experiment, differing, experiment_of, spelt
 from jaxrl_book.envs import atari
 from jaxrl_book.errors import InputError, unknown
-from jaxrl_book.runs.planning.plan import Notify
+from jaxrl_book.runs.plan import Notify
 from jaxrl_book.runs.storage.folder import RunFolder
 
 _OF_THE_TASK = ("env_kwargs", "max_episode_steps", "sticky_actions")

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 from jaxrl_book.cli import process
 from jaxrl_book.errors import FROM_THE_ENVIRONMENT, InputError, TrainingError, has_note
+from jaxrl_book.runs.signals import Interrupted
 from jaxrl_book.runs.storage.files import STORAGE_ERRORS
-from jaxrl_book.training.signals import Interrupted
 
 
 def exit_status(name: str, argv: Sequence[str]) -> int:

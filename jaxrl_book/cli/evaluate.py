@@ -25,9 +25,9 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--json", action="store_true", help="Print one JSON object.")
     args = parser.parse(argv)
 
-    from jaxrl_book.analysis.video import check_path
     from jaxrl_book.api import load
-    from jaxrl_book.runners.evaluation import Manner
+    from jaxrl_book.deploy.video import check_path
+    from jaxrl_book.runners.evaluation import ActionSelection
 
     if "video" in args:
         check_path(args["video"])
@@ -45,9 +45,9 @@ def main(argv: list[str]) -> None:
     if "json" in args:
         print(json.dumps(played | {"env_steps": steps}))
     else:
-        manner = Manner(how["sample"], float(how["epsilon"]))
+        selection = ActionSelection(how["sample"], float(how["epsilon"]))
         print(
-            f"Mean return {mean:.1f} over {len(returns)} {manner} episode(s), from "
+            f"Mean return {mean:.1f} over {len(returns)} {selection} episode(s), from "
             f"{min(returns):.1f} to {max(returns):.1f}, after {steps:,} steps of training."
         )
         for name, value in played.get("info", {}).items():

@@ -8,10 +8,10 @@ import platform
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxrl_book.cores import cores
+from jaxrl_book.backend.cores import cores
 
 if TYPE_CHECKING:
-    from jaxrl_book.runs.planning.plan import Plan
+    from jaxrl_book.runs.plan import Plan
 
 # glibc's variable for each setting, its number for `mallopt`, and our value.
 _ALLOCATOR = {
@@ -87,7 +87,7 @@ def choose_threads(plan: "Plan") -> None:
     """
     import jax.extend.backend
 
-    from jaxrl_book.xla.platform import is_cpu
+    from jaxrl_book.backend.platform import is_cpu
 
     alone_on_cpu = is_cpu() and jax.device_count() == 1
     if _may_restart_backend and alone_on_cpu and plan.layout.is_light(plan.agent):

@@ -8,8 +8,8 @@ from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, Agent
 from jaxrl_book.cli.flags import Parser, add_fields, flag_for, parse_table
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.planning.algorithms import agent_class, algo_name, preset_lookup, split
-from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.algorithms import agent_class, algo_name, preset_lookup, split
+from jaxrl_book.runs.options import RunOptions
 from jaxrl_book.runs.storage import config
 from jaxrl_book.settings import fields_of
 
@@ -84,14 +84,14 @@ def _defaults_to_show(cls: type[Agent], command: dict[str, Any]) -> dict[str, An
     lookup = preset_lookup(cls, command.get("preset", "default"))
     if "env" not in command:
         return lookup("vector")
-    from jaxrl_book.envs import atari, names
+    from jaxrl_book.envs import atari, resolve
 
     if atari.parse_name(command["env"]):
         return lookup("atari")
     # gymnasium is the quickest backend to load.
-    backend = "gymnasium" if command["env"] in names.ids("gymnasium") else None
+    backend = "gymnasium" if command["env"] in resolve.ids("gymnasium") else None
     try:
-        source = names.resolve(command["env"], names.EnvOptions(backend))
+        source = resolve.resolve(command["env"], resolve.EnvOptions(backend))
         return lookup(presets.family(source.codec.spec))
     except InputError:
-        return lookup(presets.family(names.resolve(command["env"]).codec.spec))
+        return lookup(presets.family(resolve.resolve(command["env"]).codec.spec))

@@ -10,11 +10,11 @@ from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.options import RunOptions
 from jaxrl_book.settings import fields_of
 
 if TYPE_CHECKING:
-    from jaxrl_book.training.sweeps import Result
+    from jaxrl_book.sweeps.training import Result
 
 _DEFAULT_SEEDS = 5
 _DESCRIPTION = """Train every seed at every point of a grid. Give a flag several values with
@@ -36,8 +36,8 @@ def _parser() -> Parser:
 def main(argv: list[str]) -> None:
     request = read_request(argv, _parser, several=True)
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.training.grid import Sweep
-    from jaxrl_book.training.sweeps import run_sweep
+    from jaxrl_book.sweeps.grid import Sweep
+    from jaxrl_book.sweeps.training import run_sweep
 
     jobs = request.command.pop("jobs", 1)
     if "resume" in request.command:
@@ -66,7 +66,7 @@ def main(argv: list[str]) -> None:
 
 def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any], list[int]]:
     """The file's settings, the flags with one value, the grid, and the seeds."""
-    from jaxrl_book.training.grid import seeds_from
+    from jaxrl_book.sweeps.grid import seeds_from
 
     from_file, flags = map(dict, request.layers)
     head = {name: request.command.get(name, "default") for name in ("algo", "env", "preset")}

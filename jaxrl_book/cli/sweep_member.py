@@ -14,7 +14,7 @@ def main(argv: list[str]) -> None:
     import gymnasium
 
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.training.sweeps import train_group
+    from jaxrl_book.sweeps.training import train_group
 
     member, registered = pickle.load(sys.stdin.buffer)
     gymnasium.registry.update(registered)

@@ -12,8 +12,8 @@ from jaxrl_book.cli import cluster_log, process
 from jaxrl_book.cli.flags import Parser, flag_for
 from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.planning.algorithms import preset_names
-from jaxrl_book.runs.planning.options import RunOptions
+from jaxrl_book.runs.algorithms import preset_names
+from jaxrl_book.runs.options import RunOptions
 from jaxrl_book.settings import parsing
 
 _CLUSTER = ("coordinator", "num_processes", "process_id")
@@ -45,9 +45,9 @@ def main(argv: list[str]) -> None:
 
 def _start(request: Request) -> None:
     # Late, so that --help does not wait for the runners.
+    from jaxrl_book.runs import launch
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.runs.planning.plan import make_plan
-    from jaxrl_book.training import launch
+    from jaxrl_book.runs.plan import make_plan
 
     request.require("algo", "env")
     command, display = request.command, Display()
@@ -62,8 +62,8 @@ def _start(request: Request) -> None:
 
 
 def _resume(request: Request) -> None:
+    from jaxrl_book.runs import launch
     from jaxrl_book.runs.display import Display
-    from jaxrl_book.training import launch
 
     command, flags = request.command, request.layers[1]
     for name in ("algo", "env", "preset", "config", "out"):
@@ -78,7 +78,7 @@ def _resume(request: Request) -> None:
 
 def _tuning() -> dict[str, Any]:
     """By the first row of metrics, training has been compiled."""
-    from jaxrl_book.training.watching import Watchers
+    from jaxrl_book.runs.watching import Watchers
 
     watchers = Watchers(callback=lambda _row: process.fill_gaps_once())
     return {"watchers": watchers, "once_checked": process.choose_threads}
@@ -93,7 +93,7 @@ def _resume_command(path: str | Path, command: dict[str, Any]) -> str:
 
 
 def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:
-    from jaxrl_book.runners.cluster import join_cluster
+    from jaxrl_book.backend.cluster import join_cluster
 
     process.offer_cpu_devices(RunOptions(devices=settings.get("devices", 1)).devices)
     if not any(name in command for name in _CLUSTER):
@@ -121,12 +121,13 @@ def _listing(what: str) -> list[str]:
         return [f"{name:15} {(cls.__doc__ or '').strip()}" for name, cls in ALGORITHMS.items()]
     if what == "presets":
         return [f"{name:15} {', '.join(preset_names(cls))}" for name, cls in ALGORITHMS.items()]
-    from jaxrl_book.envs import atari, names, suites
+    from jaxrl_book.envs import atari, resolve
+    from jaxrl_book.envs.jax import suites
 
     homes: dict[str, list[str]] = {game: ["Atari"] for game in atari.games()}
     for backend in ("gymnax", "envpool", "gymnasium"):
-        for name in names.ids(backend):
+        for name in resolve.ids(backend):
             homes.setdefault(name, []).append(backend)
-    homes |= {view: homes[original] for view, (original, _) in names.PARTIAL_VIEWS.items()}
+    homes |= {view: homes[original] for view, (original, _) in resolve.PARTIAL_VIEWS.items()}
     homes |= {f"{suite}/NAME": [f"jax, with the extra {suite}"] for suite in suites.SUITES}
     return [f"{name:40} {', '.join(backends)}" for name, backends in homes.items()]

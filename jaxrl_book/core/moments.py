@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxrl_book.core.masked import total
 from jaxrl_book.core.spec import Observation, Spec
+from jaxrl_book.masked import total
 
 # An image's deviation counts as at least an eighth of its range, which caps the gain at 8.
 _IMAGE_VARIANCE_FLOOR = 1 / 64

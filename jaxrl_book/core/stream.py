@@ -14,9 +14,9 @@ import numpy as np
 from flax import struct
 
 from jaxrl_book.aside import Aside
-from jaxrl_book.core.shapes import array, choices, expect
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.errors import InputError, require
+from jaxrl_book.shapes import array, choices, expect
 
 
 class TimeStep(struct.PyTreeNode):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_book.core.stream import TimeStep
-from jaxrl_book.envs.envpool_env import make_pool, step_pool
+from jaxrl_book.envs.envpool import make_pool, step_pool
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError

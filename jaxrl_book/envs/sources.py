@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from jaxrl_book.cores import cores
-from jaxrl_book.envs import atari, envpool_env, gymnax_env, infos, jax_env
-from jaxrl_book.envs.compiled import CompiledEnv, Stepped
+from jaxrl_book.backend.cores import cores
+from jaxrl_book.envs import atari, envpool, infos
 from jaxrl_book.envs.host import HostEnv, stream_seeds
-from jaxrl_book.envs.reading import Found, Reading
+from jaxrl_book.envs.jax import gymnax, protocol
+from jaxrl_book.envs.jax.compiled import CompiledEnv, Stepped
+from jaxrl_book.envs.obs_options import EnvInfo, ObsOptions
 from jaxrl_book.envs.spaces import Codec
 
 
@@ -22,7 +23,7 @@ class Source(abc.ABC):
     name: str | None
     backend: str
     given: Any = dataclasses.field(default=None, kw_only=True)  # that Python object
-    reading: Reading = dataclasses.field(default=Reading(), kw_only=True)
+    reading: ObsOptions = dataclasses.field(default=ObsOptions(), kw_only=True)
     host_bytes_per_stream: ClassVar[int] = 0
 
     @property
@@ -107,10 +108,10 @@ class InspectedSource(Source):
     """One whose spaces have to be looked at, and then read."""
 
     @abc.abstractmethod
-    def _look(self) -> Found: ...
+    def _look(self) -> EnvInfo: ...
 
     @cached_property
-    def _found(self) -> Found:
+    def _found(self) -> EnvInfo:
         return self._look()
 
     @cached_property
@@ -138,12 +139,12 @@ class EnvpoolSource(InspectedSource):
     def identity(self) -> str:
         return str(self.name)
 
-    def _look(self) -> Found:
-        return envpool_env.look_at(self.task, self.options, self.reading.info_keys)
+    def _look(self) -> EnvInfo:
+        return envpool.inspect_env(self.task, self.options, self.reading.info_keys)
 
     def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
-        pool = envpool_env.make_pool(self.task, seeds, threads, render, **self.options)
-        return envpool_env.EnvpoolEnv(pool, self.codec, self.reading.info_keys)
+        pool = envpool.make_pool(self.task, seeds, threads, render, **self.options)
+        return envpool.EnvpoolEnv(pool, self.codec, self.reading.info_keys)
 
 
 @dataclasses.dataclass(eq=False)
@@ -167,10 +168,10 @@ class GymnaxSource(CompiledSource):
 
     @cached_property
     def env(self) -> CompiledEnv:
-        return gymnax_env.GymnaxEnv(self.codec, self.reading.info_keys, *self.pair)
+        return gymnax.GymnaxEnv(self.codec, self.reading.info_keys, *self.pair)
 
-    def _look(self) -> Found:
-        return gymnax_env.look_at(*self.pair)
+    def _look(self) -> EnvInfo:
+        return gymnax.inspect_env(*self.pair)
 
     def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
         if render and self.twin is not None:
@@ -180,12 +181,12 @@ class GymnaxSource(CompiledSource):
 
 @dataclasses.dataclass(eq=False)
 class JaxSource(CompiledSource):
-    one: jax_env.JaxEnv
+    one: protocol.JaxEnv
     time_limit: int | None
 
     @cached_property
     def env(self) -> CompiledEnv:
-        return jax_env.MappedEnv(self.codec, self.reading.info_keys, self.one)
+        return protocol.MappedEnv(self.codec, self.reading.info_keys, self.one)
 
-    def _look(self) -> Found:
-        return jax_env.look_at(self.one, self.time_limit)
+    def _look(self) -> EnvInfo:
+        return protocol.inspect_env(self.one, self.time_limit)

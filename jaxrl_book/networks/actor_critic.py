@@ -6,8 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from jaxrl_book.core.spec import Continuous, Discrete
+from jaxrl_book.distributions import Categorical, Distribution, Gaussian, MultiCategorical
 from jaxrl_book.errors import require
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.recurrent import LSTM, Memory

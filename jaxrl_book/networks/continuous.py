@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core.distributions import SquashedGaussian
+from jaxrl_book.distributions import SquashedGaussian
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.torsos import Torso
 

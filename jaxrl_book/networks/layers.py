@@ -7,9 +7,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book.backend import elementwise
+from jaxrl_book.backend.lowering import add_bias, convolve, dense_product
 from jaxrl_book.errors import InputError, unknown
-from jaxrl_book.xla import elementwise
-from jaxrl_book.xla.lowering import add_bias, convolve, dense_product
 
 _ACTIVATIONS = {"relu": nn.relu, "relu6": nn.relu6, "selu": nn.selu, "tanh": nn.tanh}
 _scaled = nn.initializers.variance_scaling

@@ -6,10 +6,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core.shapes import expect
+from jaxrl_book.backend.elementwise import cos_pi, plus_centred
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.recurrent import LSTM, Memory
-from jaxrl_book.xla.elementwise import cos_pi, plus_centred
+from jaxrl_book.shapes import expect
 
 
 class QHead(nn.Module):

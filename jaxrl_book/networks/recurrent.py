@@ -7,8 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core.shapes import array, expect
 from jaxrl_book.errors import InputError
+from jaxrl_book.shapes import array, expect
 
 Memory = tuple[jax.Array, jax.Array]
 

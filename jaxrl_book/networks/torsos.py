@@ -7,12 +7,12 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core.shapes import expect
+from jaxrl_book.backend.lowering import as_one_column
 from jaxrl_book.core.spec import Observation, Spec
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.networks.layers import Conv, Style
 from jaxrl_book.networks.residual import ResidualStages
-from jaxrl_book.xla.lowering import as_one_column
+from jaxrl_book.shapes import expect
 
 
 class Architecture(NamedTuple):

@@ -12,13 +12,13 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
+from jaxrl_book.backend import loops
 from jaxrl_book.core.experience import Priorities, Replayed
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.stream import Batch, Trajectory
 from jaxrl_book.errors import InputError
 from jaxrl_book.replay import frames, priorities, sum_tree
 from jaxrl_book.replay.ring import Ring, read
-from jaxrl_book.xla import loops
 
 # At least half of all rows are transitions, so this many redraws all fail once in 2^32 samples.
 _MAX_REDRAWS = 32
@@ -42,7 +42,7 @@ class Slots(NamedTuple):
     slot: jax.Array
 
 
-class Draw(NamedTuple):
+class SampledSlots(NamedTuple):
     """Which windows make up a batch, and their importance weights."""
 
     slots: Slots
@@ -115,29 +115,29 @@ class Replay:
         progress: jax.Array | float = 0.0,
         axis_name: str | None = None,
     ) -> tuple[Batch, Slots]:
-        draw = self.draw(state, key, size, progress, axis_name)
+        draw = self.sample_slots(state, key, size, progress, axis_name)
         return self.batch(state, draw), draw.slots
 
-    def draw(
+    def sample_slots(
         self,
         state: ReplayState,
         key: jax.Array,
         size: int,
         progress: jax.Array | float = 0.0,
         axis_name: str | None = None,
-    ) -> Draw:
+    ) -> SampledSlots:
         """`progress`, from 0 to 1, anneals the importance exponent."""
         if state.tree is None or (rule := self.needs.priorities) is None:
-            return Draw(self._uniform(state, key, size), jnp.ones(size))
-        stream, slot, weight = priorities.draw(rule, state.tree, key, size, progress, axis_name)
-        return Draw(Slots(stream, slot), weight)
+            return SampledSlots(self._uniform(state, key, size), jnp.ones(size))
+        stream, slot, weight = priorities.sample(rule, state.tree, key, size, progress, axis_name)
+        return SampledSlots(Slots(stream, slot), weight)
 
     def span(self, slots: Slots) -> jax.Array:
         """[size, rows]: where the observations lie that each window is rebuilt from."""
         offsets = jnp.arange(-frames.history(self.spec), self.needs.length + 1)
         return (slots.slot[:, None] * self._stride + offsets) % self.rows_per_stream
 
-    def batch(self, state: ReplayState, draw: Draw, spans: Any = None) -> Batch:
+    def batch(self, state: ReplayState, draw: SampledSlots, spans: Any = None) -> Batch:
         """`spans` holds the observations at `span(draw.slots)`, if the ring does not."""
         slots, steps = draw.slots, jnp.arange(self.needs.length + 1)[:, None]
         rows, stored = state.ring.rows, state.ring.rows["timestep"]

@@ -11,7 +11,6 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.core.experience import Priorities, Replayed
-from jaxrl_book.core.shapes import array, expect, require_key
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.stream import Batch, Trajectory
 from jaxrl_book.errors import InputError, require
@@ -19,6 +18,7 @@ from jaxrl_book.replay import priorities, sum_tree
 from jaxrl_book.replay.buffer import Replay, ReplayState, Slots
 from jaxrl_book.replay.ring import Ring, read
 from jaxrl_book.settings.parsing import count
+from jaxrl_book.shapes import array, expect, require_key
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class TransitionReplay:
             index = jax.random.randint(key, (size,), 0, state.ring.size[0])
             stream, weight = 0 * index, jnp.ones(size)
         else:
-            stream, index, weight = priorities.draw(
+            stream, index, weight = priorities.sample(
                 self.priorities, state.tree, key, size, progress, None
             )
         rows = read(state.ring.rows, stream, index)

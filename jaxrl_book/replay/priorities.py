@@ -10,7 +10,7 @@ from jaxrl_book.core.experience import Priorities
 from jaxrl_book.replay import sum_tree
 
 
-def draw(
+def sample(
     rule: Priorities,
     tree: sum_tree.Tree,
     key: jax.Array,

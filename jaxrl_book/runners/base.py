@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxrl_book.runners.episodes import Episode
-from jaxrl_book.runners.learner import LearnerState, Totals
+from jaxrl_book.runners.learn_step import LearnerState, Totals
 
 
 class Report(NamedTuple):
@@ -26,15 +26,15 @@ class Snapshot(NamedTuple):
 
     learner: LearnerState
     actors: Any
-    kept: Any
+    buffer_state: Any
 
 
 class Saved(NamedTuple):
-    """A snapshot read from disk. What the learner kept is large, so it is still in `kept_in`."""
+    """A snapshot read from disk. The buffer is large, so it is still in `buffer_path`."""
 
     learner: LearnerState
     actors: Any
-    kept_in: Path | None
+    buffer_path: Path | None
 
 
 # Reads what some members kept into a runner's own empty arrays, one member after another.
@@ -53,7 +53,7 @@ class Runner(abc.ABC):
 
     @abc.abstractmethod
     def snapshot(self, member: int) -> Snapshot:
-        """Good until the next `advance`, which may reuse the buffers of `kept`."""
+        """Good until the next `advance`, which may reuse the buffers of `buffer_state`."""
 
     @abc.abstractmethod
     def restore(self, saved: Sequence[Saved], fill: Fill) -> None:

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.core.legal import redraw_illegal
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.host import HostEnv, stream_seeds
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
+from jaxrl_book.exploration import redraw_illegal
 
 # A greedy policy can go round in circles for ever where there is no time limit.
 FALLBACK_TIME_LIMIT = 10_000
@@ -25,7 +25,7 @@ _MOST_AT_ONCE = 100
 _EVALUATION = 2**31  # keeps these seeds apart from every actor's
 
 
-class Manner(NamedTuple):
+class ActionSelection(NamedTuple):
     """Greedy, or with `sample` as in training; but with chance `epsilon`, uniformly at random."""
 
     sample: bool = False
@@ -40,7 +40,7 @@ class Manner(NamedTuple):
         return f"{words} (epsilon {self.epsilon:g})" if self.epsilon else words
 
 
-GREEDY = Manner()
+GREEDY = ActionSelection()
 
 
 class Played(NamedTuple):
@@ -57,16 +57,21 @@ class Played(NamedTuple):
         return scores | ({"info": means} if means else {})
 
 
-@functools.partial(jax.jit, static_argnames="manner")
+@functools.partial(jax.jit, static_argnames="selection")
 def choose(
-    agent: Agent, policy: Policy, carry: Carry, timestep: TimeStep, key: Any, manner: Manner
+    agent: Agent,
+    policy: Policy,
+    carry: Carry,
+    timestep: TimeStep,
+    key: Any,
+    selection: ActionSelection,
 ) -> tuple[jax.Array, Carry, Any]:
     """The actions, the next carry and the next key."""
-    if manner == GREEDY:
+    if selection == GREEDY:
         return *agent.act(policy, carry, timestep, jax.random.PRNGKey(0), greedy=True)[:2], key
     key, act_key, coin, die = jax.random.split(key, 4)
-    action, carry, _ = agent.act(policy, carry, timestep, act_key, greedy=not manner.sample)
-    if not manner.epsilon:
+    action, carry, _ = agent.act(policy, carry, timestep, act_key, greedy=not selection.sample)
+    if not selection.epsilon:
         return action, carry, key
     if isinstance(space := policy.spec.action, Discrete):
         uniform = jax.random.randint(die, action.shape, 0, jnp.array(space.sizes))
@@ -77,7 +82,7 @@ def choose(
             uniform = jnp.stack(legal, -1).reshape(action.shape)
     else:
         uniform = space.from_unit(jax.random.uniform(die, action.shape, minval=-1.0))
-    strays = jax.random.bernoulli(coin, manner.epsilon, (len(action), *[1] * len(space.shape)))
+    strays = jax.random.bernoulli(coin, selection.epsilon, (len(action), *[1] * len(space.shape)))
     return jnp.where(strays, uniform, action), carry, key
 
 
@@ -87,7 +92,7 @@ def evaluate(
     source: Source,
     episodes: int,
     seed: int,
-    manner: Manner = GREEDY,
+    selection: ActionSelection = GREEDY,
     in_training: int = _MOST_AT_ONCE,
 ) -> Played:
     """Raw returns of fresh episodes. Each has its own environment, so short ones gain nothing."""
@@ -98,7 +103,7 @@ def evaluate(
         each = stream_seeds(seeds, min(left, _MOST_AT_ONCE))
         for start in range(0, len(each), at_once):
             with contextlib.closing(source.make_seeded(each[start : start + at_once])) as env:
-                more = play(agent, policy, env, seeds, manner)
+                more = play(agent, policy, env, seeds, selection)
             played = Played(*map(operator.add, played, more))
     return played
 
@@ -108,7 +113,7 @@ def play(
     policy: Policy,
     env: HostEnv,
     seeds: np.random.SeedSequence,
-    manner: Manner,
+    selection: ActionSelection,
     watch: Callable[[Carry, jax.Array], None] | None = None,
 ) -> Played:
     """One episode in each stream.
@@ -121,7 +126,7 @@ def play(
     playing, infos = np.ones(env.streams, bool), dict[int, dict[str, float]]()
     env.reset()
     while True:
-        action, after, key = choose(agent, policy, carry, env.timestep, key, manner)
+        action, after, key = choose(agent, policy, carry, env.timestep, key, selection)
         if watch:
             watch(carry, action)
         if not playing.any():

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 
-from jaxrl_book.core import masked
+from jaxrl_book import masked
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Trajectory

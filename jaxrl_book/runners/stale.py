@@ -8,7 +8,7 @@ from jaxrl_book.agents.base import Agent, gradient_of
 from jaxrl_book.core.experience import StaleRollouts
 from jaxrl_book.core.state import Policy, TrainState
 from jaxrl_book.core.stream import Trajectory
-from jaxrl_book.runners.learner import LearnerState, Totals, on_policy_batch
+from jaxrl_book.runners.learn_step import LearnerState, Totals, on_policy_batch
 
 
 class Copy(NamedTuple):

@@ -1,1 +1,1 @@
-"""What a run is before and after it trains: its plan, and its folder."""
+"""One run: its plan, its training, and its folder."""

@@ -7,9 +7,9 @@ from jaxrl_book.envs import atari
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.fingerprints import fingerprint
-from jaxrl_book.runs.planning.algorithms import agent_class, built_in_parent, split
-from jaxrl_book.runs.planning.options import RESUMABLE, RunOptions
-from jaxrl_book.runs.planning.plan import Notify, resolve_env
+from jaxrl_book.runs.algorithms import agent_class, built_in_parent, split
+from jaxrl_book.runs.options import RESUMABLE, RunOptions
+from jaxrl_book.runs.plan import Notify, resolve_env
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.settings import fields_of

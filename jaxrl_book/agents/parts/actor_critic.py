@@ -9,18 +9,18 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book import masked
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.agents.parts import reward_scaling
-from jaxrl_book.core import masked
-from jaxrl_book.core.distributions import Distribution
-from jaxrl_book.core.exploration import linear
-from jaxrl_book.core.legal import rule_out
-from jaxrl_book.core.returns import Segment
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
 from jaxrl_book.core.stream import TimeStep, Trajectory
+from jaxrl_book.distributions import Distribution
 from jaxrl_book.errors import InputError
+from jaxrl_book.exploration import linear
+from jaxrl_book.masked import rule_out
 from jaxrl_book.networks import ActorCritic, PolicyHead, empty_memory
+from jaxrl_book.returns import Segment
 from jaxrl_book.settings import setting
 
 __all__ = [

@@ -14,8 +14,8 @@ from jaxrl_book.agents.parts.replay import Window
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
 from jaxrl_book.core.stream import TimeStep
-from jaxrl_book.core.values import Transition
 from jaxrl_book.errors import InputError
+from jaxrl_book.losses import Transition
 from jaxrl_book.networks import Critics
 from jaxrl_book.settings import Settings, setting
 

@@ -10,9 +10,9 @@ from typing import Any
 import optax
 
 from jaxrl_book.agents.parts import optimizer, target_network
+from jaxrl_book.backend import loops
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.settings import Settings, setting
-from jaxrl_book.xla import loops
 
 __all__ = ["Fields", "apply", "start", "when_due"]
 

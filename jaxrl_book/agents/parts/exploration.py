@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.core.counter import Counter
-from jaxrl_book.core.exploration import boltzmann, epsilon_greedy, gaussian, linear
-from jaxrl_book.core.legal import redraw_illegal, rule_out
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import TimeStep
+from jaxrl_book.exploration import boltzmann, epsilon_greedy, gaussian, linear, redraw_illegal
+from jaxrl_book.masked import rule_out
 from jaxrl_book.settings import Settings, setting
 
 __all__ = [

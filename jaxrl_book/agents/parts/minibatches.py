@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core import masked
+from jaxrl_book import masked
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, Trajectory
 from jaxrl_book.errors import InputError

@@ -14,7 +14,7 @@ from flax import traverse_util
 
 from jaxrl_book.core.state import Policy, TrainState
 from jaxrl_book.core.stream import Trajectory
-from jaxrl_book.core.values import Transition
+from jaxrl_book.losses import Transition
 from jaxrl_book.settings import Settings, setting
 
 __all__ = ["Fields", "acting", "draw", "n_step_transition"]

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl_book.core import masked
+from jaxrl_book import masked
+from jaxrl_book.backend.lowering import all_at_once
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.networks import own
 from jaxrl_book.settings import Settings, setting
-from jaxrl_book.xla.lowering import all_at_once
 
 _OURS = {"optimizer": ("adam", "radam", "rmsprop", "sgd")}
 

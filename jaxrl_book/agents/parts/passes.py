@@ -17,8 +17,8 @@ from jaxrl_book.agents.parts import (
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Trajectory
-from jaxrl_book.core.values import Transition
 from jaxrl_book.errors import InputError
+from jaxrl_book.losses import Transition
 
 __all__ = ["Fields", "check", "over_window"]
 

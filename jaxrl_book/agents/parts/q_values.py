@@ -8,12 +8,12 @@ import jax.numpy as jnp
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.agents.parts import replay, target_network
-from jaxrl_book.core.legal import rule_out
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Trajectory
-from jaxrl_book.core.values import Transition
 from jaxrl_book.errors import InputError
+from jaxrl_book.losses import Transition
+from jaxrl_book.masked import rule_out
 from jaxrl_book.networks import QHead, QNetwork
 from jaxrl_book.settings import Settings, setting
 

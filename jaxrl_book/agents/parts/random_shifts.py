@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core import masked
+from jaxrl_book import masked
 from jaxrl_book.core.spec import Observation, Spec
 from jaxrl_book.errors import InputError
 from jaxrl_book.settings import Settings, setting

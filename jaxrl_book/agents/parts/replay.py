@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.core import returns
+from jaxrl_book import returns
 from jaxrl_book.core.experience import Priorities, Replayed
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.settings import Settings, setting

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from jaxrl_book.core import masked
+from jaxrl_book import masked
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.errors import InputError

@@ -35,7 +35,7 @@ from jaxrl_book.runs.storage.state_files import named, shaped_like
 from jaxrl_book.settings.parsing import canonical, count
 
 _BYTES_PER_NAME, _BYTES_OF_INDEX = 2**10, 2**16  # more than orbax adds
-_KEPT = "memory"  # what the files in replay/ start with
+_BUFFER = "memory"  # what the files in replay/ start with
 
 
 def _orbax() -> Any:
@@ -106,13 +106,13 @@ class Checkpoint:
     def saved(self, like: Snapshot) -> Saved:
         rest = like.learner.replace(train=None)
         trees = self.read(train=like.learner.train, learner=rest, actors=like.actors)
-        kept_in = self.path / "replay" if self.has_replay else None
-        return Saved(trees["learner"].replace(train=trees["train"]), trees["actors"], kept_in)
+        buffer_path = self.path / "replay" if self.has_replay else None
+        return Saved(trees["learner"].replace(train=trees["train"]), trees["actors"], buffer_path)
 
 
-def fill_kept(saved: Sequence[Saved], empty: Any) -> Any:
+def read_buffer(saved: Sequence[Saved], empty: Any) -> Any:
     """Read the replay of one run, or of a stack of runs, into the runner's own arrays."""
-    folders = [one.kept_in for one in saved if one.kept_in]
+    folders = [one.buffer_path for one in saved if one.buffer_path]
     if len(folders) < len(saved):
         return empty
 
@@ -124,14 +124,14 @@ def fill_kept(saved: Sequence[Saved], empty: Any) -> Any:
         return large_arrays.restore(array, paths, filled)
 
     # The rings' sizes come first, because they say which rows are worth reading.
-    arrays, structure, rows = named(empty, _KEPT), jax.tree.structure(empty), _filled_rows(empty)
+    arrays, structure, rows = named(empty, _BUFFER), jax.tree.structure(empty), _filled_rows(empty)
     arrays |= {name: read(name, x, None) for name, x in arrays.items() if name not in rows}
     rows = _filled_rows(jax.tree.unflatten(structure, arrays.values()))
     arrays |= {name: read(name, arrays[name], filled) for name, filled in rows.items()}
     return jax.tree.unflatten(structure, arrays.values())
 
 
-def _filled_rows(kept: Any) -> dict[str, Filled]:
+def _filled_rows(buffer_state: Any) -> dict[str, Filled]:
     """For each array that holds a ring's rows, how many of them have been written."""
 
     def of_ring(ring: Any) -> Any:
@@ -141,7 +141,9 @@ def _filled_rows(kept: Any) -> dict[str, Filled]:
         filled = jax.tree.map(lambda _: Filled(ring.size.ndim, rows), ring.rows)
         return ring.replace(rows=filled, cursor=None, size=None)
 
-    return named(jax.tree.map(of_ring, kept, is_leaf=lambda x: isinstance(x, Ring)), _KEPT)
+    return named(
+        jax.tree.map(of_ring, buffer_state, is_leaf=lambda x: isinstance(x, Ring)), _BUFFER
+    )
 
 
 class Checkpoints:
@@ -164,9 +166,9 @@ class Checkpoints:
         try:
             (partial / "replay").mkdir(parents=True)
             _write_state(partial, {name: np.asarray(x) for name, x in arrays.items()})
-            kept = snapshot.kept if with_replay else None
-            rows = _filled_rows(kept)
-            for name, array in named(kept, _KEPT).items():
+            buffer_state = snapshot.buffer_state if with_replay else None
+            rows = _filled_rows(buffer_state)
+            for name, array in named(buffer_state, _BUFFER).items():
                 large_arrays.save(array, partial / "replay" / f"{name}.bin", rows.get(name))
             files = sorted(path for path in partial.rglob("*") if path.is_file())
             sums = {p.relative_to(partial).as_posix(): large_arrays.checksum(p) for p in files}
@@ -209,8 +211,8 @@ class Checkpoints:
         elif not word[:1].isdigit():
             raise InputError(f"checkpoint must be best, last or a step, not {which!r}")
         elif (wanted := [count("checkpoint", which, 0)])[0] not in self.steps():
-            kept = ", ".join(map(str, sorted(self.steps()))) or "none"
-            raise InputError(f"{run} has no checkpoint at step {wanted[0]}; it has {kept}")
+            buffer_state = ", ".join(map(str, sorted(self.steps()))) or "none"
+            raise InputError(f"{run} has no checkpoint at step {wanted[0]}; it has {buffer_state}")
         if (chosen := next(self.intact(notify, False, wanted), None)) is None:
             raise InputError(
                 f"{run} has no {f'{word} ' * (word != 'last')}checkpoint that can be used"

@@ -1,0 +1,1 @@
+"""Use a trained run: act, evaluate, record and export."""

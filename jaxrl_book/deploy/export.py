@@ -1,0 +1,57 @@
+"""A greedy policy as one `jax.export` program, from the environment's observations to its actions.
+
+    action         = program.call(obs)
+    action, memory = program.call(obs, reward, first, memory)     if the agent remembers
+
+An action mask that is not part of `obs` comes last.
+
+It is traced for one row and mapped over the rest, so no agent has to cope with a symbolic size.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.backend import platform
+from jaxrl_book.core.state import Policy
+from jaxrl_book.core.stream import TimeStep
+from jaxrl_book.deploy.actor import remembers
+from jaxrl_book.envs.spaces import Codec
+
+PLATFORMS = ("cpu", "cuda", "tpu")
+
+
+def export_policy(agent: Agent, policy: Policy, codec: Codec) -> jax.export.Exported:
+    (rows,) = jax.export.symbolic_shape("batch")
+    start, _ = ravel_pytree(fresh := agent.initial_carry(policy.spec, 1))
+
+    def batch_of(shape: Any, dtype: Any) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((rows, *shape), jax.dtypes.canonicalize_dtype(dtype))
+
+    def act(
+        obs: Any, reward: Any, first: Any, memory: jax.Array, mask: Any = None
+    ) -> tuple[jax.Array, jax.Array]:
+        obs, reward, first, mask = jax.tree.map(
+            lambda x: jnp.asarray(x)[None], (obs, reward, first, mask)
+        )
+        mask = codec.mask_in(obs, jnp) if codec.masks == "observation" else mask
+        timestep = TimeStep.start(codec.encode(obs, jnp), mask).replace(reward=reward, first=first)
+        carry = ravel_pytree(fresh)[1](jnp.where(first, start, memory).astype(start.dtype))
+        action, carry, _ = agent.act(policy, carry, timestep, jax.random.PRNGKey(0), greedy=True)
+        action = codec.decode(action, jnp)[0].astype(batch_of((), codec.action["dtype"]).dtype)
+        return action, ravel_pytree(carry)[0].astype(jnp.float32)
+
+    def act_afresh(obs: Any, mask: Any = None) -> jax.Array:
+        return act(obs, 0.0, True, start, mask)[0]
+
+    obs = codec.example(lambda space: batch_of(space["shape"], space["dtype"]))
+    past = batch_of((), "float32"), batch_of((), "bool"), batch_of(start.shape, "float32")
+    with platform.assuming("gpu"):  # plain products and convolutions, which every platform has
+        inputs: tuple[Any, ...]
+        function, inputs = (act, (obs, *past)) if remembers(agent, policy) else (act_afresh, (obs,))
+        if codec.masks in ("info", "method"):
+            inputs += (batch_of([sum(policy.spec.discrete().factors)], "bool"),)
+        return jax.export.export(jax.jit(jax.vmap(function)), platforms=PLATFORMS)(*inputs)

@@ -1,0 +1,145 @@
+"""A run as Python sees it: loaded from its folder."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.state import Beliefs, TrainState
+from jaxrl_book.deploy import video as videos
+from jaxrl_book.deploy.actor import Actor
+from jaxrl_book.deploy.export import export_policy
+from jaxrl_book.envs.infos import logged_names
+from jaxrl_book.envs.sources import Source
+from jaxrl_book.errors import InputError
+from jaxrl_book.runners import evaluation
+from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.options import MOST_EPISODES, RunOptions
+from jaxrl_book.runs.saved import saved_settings, saved_source
+from jaxrl_book.runs.storage.files import as_path, require_place_for, write_atomically
+from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.runs.storage.tables import Log
+from jaxrl_book.settings.fields import Rule
+from jaxrl_book.settings.parsing import convert, count
+
+
+def _read_now(log: Log, also: Sequence[str]) -> Callable[[], dict[str, np.ndarray]]:
+    """A log that cannot be read stops only those who ask for it."""
+    try:
+        columns = log.read(also)
+    except InputError:
+        return lambda: log.read(also)
+    return lambda: columns
+
+
+class Run:
+    """A run at one of its checkpoints. Made by `fit`, `fit_many`, `resume` and `load`.
+
+    `metrics`, `episodes` and `evaluations` hold the columns of the logs as arrays.
+    """
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        agent: Agent | None = None,
+        env: Any = None,
+        env_kwargs: dict[str, Any] | None = None,
+        source: Source | None = None,
+        checkpoint: str | int = "last",
+    ) -> None:
+        folder.require_run()
+        self.path: Path = folder.path
+        self.config: dict[str, Any] = folder.read_config()
+        self.summary: dict[str, Any] = folder.read_summary()
+        self.agent, self._options = saved_settings(folder, agent, env_kwargs)
+        logs = (_read_now(log, logged_names(self._options.info_keys)) for log in folder.logs)
+        self._metrics, self._episodes, self._evaluations = logs
+        self._codec, warn = folder.read_codec(), Display().warn
+        self._find_source: Callable[[], Source] = lambda: (
+            source or saved_source(folder, self._options, env, warn)
+        )
+        chosen = folder.checkpoints.choose(checkpoint, warn)
+        like = jax.eval_shape(lambda: self.agent.init(jax.random.PRNGKey(0), self._codec.spec))
+        self.state: TrainState = jax.device_put(chosen.read(train=like)["train"])
+
+    @property
+    def metrics(self) -> dict[str, np.ndarray]:
+        return self._metrics()
+
+    @property
+    def episodes(self) -> dict[str, np.ndarray]:
+        return self._episodes()
+
+    @property
+    def evaluations(self) -> dict[str, np.ndarray]:
+        return self._evaluations()
+
+    def actor(
+        self, *, sample: bool = False, epsilon: float = 0.0, seed: int = 0, batched: bool = False
+    ) -> Actor:
+        """Greedy, or with `sample` as in training; but with chance `epsilon`, at random."""
+        selection, batched = self._selection(sample, epsilon), convert("batched", batched, bool)
+        return Actor(
+            self.agent, self.state, self._codec, selection, RunOptions(seed=seed).seed, batched
+        )
+
+    def beliefs(self, obs: Any, *, action_mask: Any = None) -> Beliefs:
+        """What the agent makes of one observation, or of a batch, as an episode's first."""
+        (actor := self.actor())(obs, action_mask=action_mask)
+        return actor.beliefs()
+
+    def evaluate(
+        self, episodes: int = 10, seed: int = 0, *, sample: bool = False, epsilon: float = 0.0
+    ) -> list[float]:
+        """The raw returns of fresh episodes, played as by `actor`."""
+        return self.play(episodes, seed, sample=sample, epsilon=epsilon)["returns"]
+
+    def play(
+        self, episodes: int = 10, seed: int = 0, *, sample: bool = False, epsilon: float = 0.0
+    ) -> dict[str, Any]:
+        """As `evaluate`, with `returns`, `mean_return`, and the means of any logged `info`."""
+        episodes = count("episodes", episodes, at_most=MOST_EPISODES)
+        seed, selection = RunOptions(seed=seed).seed, self._selection(sample, epsilon)
+        how = episodes, seed, selection, self._options.streams
+        return evaluation.evaluate(self.agent, self.state.policy, self._source, *how).summary()
+
+    def record(
+        self,
+        path: str | Path,
+        seed: int = 0,
+        *,
+        beliefs: bool = False,
+        sample: bool = False,
+        epsilon: float = 0.0,
+    ) -> float:
+        """Write one episode to a `.gif` or `.mp4`, and return its score.
+
+        With `beliefs`, what the agent makes of each observation is drawn beside it.
+        """
+        path, seed = as_path("path", path), RunOptions(seed=seed).seed
+        how = self._selection(sample, epsilon), convert("beliefs", beliefs, bool)
+        return videos.record(self.agent, self.state, self._source, path, seed, *how)
+
+    def export(self, path: str | Path) -> None:
+        """Write the greedy policy, for `jax.export.deserialize`."""
+        require_place_for(path := as_path("path", path))
+        program = export_policy(self.agent, self.state.policy, self._codec)
+        write_atomically(path, bytes(program.serialize()))
+
+    def _selection(self, sample: Any, epsilon: Any) -> evaluation.ActionSelection:
+        epsilon = convert("epsilon", epsilon, float)
+        Rule(at_least=0, at_most=1).check("epsilon", epsilon)
+        selection = evaluation.ActionSelection(convert("sample", sample, bool), float(epsilon))
+        selection.check(self._codec.spec)
+        return selection
+
+    @cached_property
+    def _source(self) -> Source:
+        return self._find_source()
+
+    def __repr__(self) -> str:
+        return f"Run({type(self.agent).__name__}, {int(self.state.steps):,} steps, {self.path})"

@@ -1,0 +1,202 @@
+"""pgx, xminigrid and jumanji as `JaxEnv`s. Each is an optional extra, and is imported on use."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl_book.envs.infos import MASK
+from jaxrl_book.envs.jax.protocol import JaxEnv
+from jaxrl_book.errors import InputError, unknown
+
+_LOOSE_BOUND = 2**16
+
+
+class Pgx(JaxEnv):
+    def __init__(self, env: Any) -> None:
+        from gymnasium import spaces
+
+        if env.num_players != 1:
+            raise InputError(f"pgx's {env.id} is for several players, which is not supported")
+        self._env, self.name = env, f"pgx/{env.id}"
+        example = jax.eval_shape(env.init, np.zeros(2, np.uint32))
+        self.observation_space = spaces.Box(0, 1, example.observation.shape, np.uint8)
+        self.action_space = spaces.Discrete(len(example.legal_action_mask))
+
+    def reset(self, key: jax.Array) -> tuple[Any, Any, dict[str, Any]]:
+        state = self._env.init(key)
+        return state, state.observation, {MASK: state.legal_action_mask}
+
+    def step(self, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
+        state = self._env.step(state, action, key)
+        ends, info = (state.terminated, state.truncated), {MASK: state.legal_action_mask}
+        return state, state.observation, state.rewards, *ends, info
+
+
+class Xminigrid(JaxEnv):
+    """Each cell's kind and colour are numbers there, and one-hot channels here."""
+
+    def __init__(self, env: Any, params: Any, time_limit: int | None) -> None:
+        from gymnasium import spaces
+
+        self._env, self.name = env, f"xminigrid/{type(env).__name__}"
+        self._params = params.replace(max_steps=time_limit or params.max_steps)
+        self.time_limit = self._params.max_steps
+        self.action_space = spaces.Discrete(env.num_actions(params))
+
+        def box(x: Any) -> Any:
+            return (
+                spaces.Box(0, 1, x.shape, np.uint8)
+                if x.dtype == bool
+                else spaces.Box(-np.inf, np.inf, x.shape)
+            )
+
+        boxes = jax.tree.map(box, jax.eval_shape(self.reset, np.zeros(2, np.uint32))[1])
+        self.observation_space = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
+
+    def reset(self, key: jax.Array) -> tuple[Any, Any, dict[str, Any]]:
+        state = self._env.reset(self._params, key)
+        return state, jax.tree.map(_one_hot_cells, state.observation), {}
+
+    def step(self, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
+        state = self._env.step(self._params, state, action)
+        obs, reached = jax.tree.map(_one_hot_cells, state.observation), state.discount == 0
+        return state, obs, state.reward, reached, state.last() & ~reached, {"is_success": reached}
+
+    def render(self, state: Any) -> np.ndarray:
+        return self._env.render(self._params.replace(render_mode="rgb_array"), state)
+
+
+def _one_hot_cells(x: jax.Array) -> jax.Array:
+    from xminigrid.core.constants import NUM_COLORS, NUM_TILES
+
+    if x.ndim != 3:
+        return x
+    if x.shape[-1] != 2:  # a picture
+        return x / 255
+    layers = x[..., :1] == jnp.arange(NUM_TILES), x[..., 1:] == jnp.arange(NUM_COLORS)
+    return jnp.concatenate(layers, -1)
+
+
+class Jumanji(JaxEnv):
+    """Observations become dictionaries, whose bounded entries are scaled to at most 1."""
+
+    def __init__(self, env: Any, time_limit: int | None) -> None:
+        from gymnasium import spaces
+
+        self._env, self.name = env, f"jumanji/{type(env).__name__}"
+        self.time_limit = getattr(env, "time_limit", None)
+        if time_limit and time_limit > (self.time_limit or time_limit):
+            raise InputError(
+                f"{self.name} stops after {self.time_limit} steps; raise its time_limit too"
+            )
+        if env.reward_spec.shape:
+            raise InputError(f"{self.name} is for several players, which is not supported")
+        self.observation_space = _over(
+            env.observation_spec,
+            None,
+            lambda spec, _: spaces.Box(-np.inf, np.inf, spec.shape),
+            spaces.Dict,
+        )
+        spec = env.action_spec
+        low, high = (np.broadcast_to(x, spec.shape) for x in (spec.minimum, spec.maximum))
+        if jnp.issubdtype(spec.dtype, jnp.floating):
+            self.action_space = spaces.Box(low, high)
+        elif spec.shape:
+            self.action_space = spaces.MultiDiscrete(high - low + 1, spec.dtype, start=low)
+        else:
+            self.action_space = spaces.Discrete(int(high - low + 1), start=int(low))
+
+    def reset(self, key: jax.Array) -> tuple[Any, Any, dict[str, Any]]:
+        state, timestep = self._env.reset(key)
+        return state, self._obs(timestep), {}
+
+    def step(self, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
+        state, now = self._env.step(state, action.astype(self._env.action_spec.dtype))
+        ended = now.last() & (now.discount == 0).all()
+        return state, self._obs(now), now.reward, ended, now.last() & ~ended, now.extras or {}
+
+    def _obs(self, timestep: Any) -> Any:
+        def scaled(spec: Any, x: jax.Array) -> jax.Array:
+            bounds = (np.asarray(getattr(spec, end, 0), float) for end in ("minimum", "maximum"))
+            bound = max(np.abs(x).max() for x in bounds)
+            return jnp.asarray(x, jnp.float32) / (bound if 1 < bound <= _LOOSE_BOUND else 1)
+
+        obs = _over(self._env.observation_spec, timestep.observation, scaled, dict)
+        if isinstance(obs, dict) and MASK in obs:
+            obs[MASK] = self._with_a_last_move(obs[MASK])
+        return obs
+
+    def _with_a_last_move(self, mask: jax.Array) -> jax.Array:
+        """A trapped player, as in Snake, has no legal move, but its game ends only on a move."""
+        is_by_factor = mask.size == np.sum(getattr(self.action_space, "nvec", 0))
+        can_move = mask.any(-1 if is_by_factor else None, keepdims=True)
+        return jnp.where(can_move, mask, 1.0)
+
+
+def _over(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], group: Any) -> Any:
+    if hasattr(spec, "shape"):
+        return leaf(spec, value)
+    return group(
+        {n: _over(x, getattr(value, n, None), leaf, group) for n, x in spec._specs.items()}
+    )
+
+
+SUITES = ("pgx", "xminigrid", "jumanji")
+
+
+def claims(env: Any) -> bool:
+    """Whether `env` is a `JaxEnv`, or is or names an environment of one of the suites."""
+    if isinstance(env, str):
+        return env.startswith(tuple(f"{suite}/" for suite in SUITES))
+    return (
+        isinstance(env, JaxEnv)
+        or _suite_of(env[0] if isinstance(env, tuple) and env else env) is not None
+    )
+
+
+def adapted(env: Any, kwargs: dict[str, Any], time_limit: int | None) -> JaxEnv:
+    if isinstance(env, str):
+        env = _made(env, kwargs, time_limit)
+    elif kwargs:
+        raise InputError("env_kwargs needs a name; give them to the environment itself instead")
+    env, params = env if isinstance(env, tuple) else (env, None)
+    if isinstance(env, JaxEnv):
+        return env
+    if (suite := _suite_of(env)) == "xminigrid":
+        return Xminigrid(env, params or env.default_params(), time_limit)
+    return Pgx(env) if suite == "pgx" else Jumanji(env, time_limit)
+
+
+def _suite_of(env: Any) -> str | None:
+    bases = {
+        "pgx.core": "Env",
+        "xminigrid.environment": "Environment",
+        "jumanji.env": "Environment",
+    }
+    for module, name in bases.items():
+        if module in sys.modules and isinstance(env, getattr(sys.modules[module], name)):
+            return module.partition(".")[0]
+    return None
+
+
+def _made(name: str, kwargs: dict[str, Any], time_limit: int | None) -> Any:
+    suite, task = name.split("/", 1)
+    try:
+        package = importlib.import_module(suite)
+    except ImportError as error:
+        raise InputError(f"{suite}/{task} needs: pip install 'jaxrl-book[{suite}]'") from error
+    known = package.available_envs() if suite == "pgx" else package.registered_environments()
+    if task not in known:
+        raise unknown(f"{suite} environment", task, known)
+    try:
+        env = package.make(task, **kwargs)
+        if suite == "jumanji" and time_limit and hasattr(env, "time_limit"):
+            return package.make(task, **kwargs | {"time_limit": time_limit})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"cannot make {suite}/{task}: {error}") from error
+    return env

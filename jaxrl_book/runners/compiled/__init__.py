@@ -1,0 +1,1 @@
+"""Training on an environment in JAX, as one program."""

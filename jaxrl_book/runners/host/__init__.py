@@ -1,0 +1,1 @@
+"""Training on environments outside JAX, in a Python loop or in threads."""

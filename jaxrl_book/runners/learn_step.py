@@ -1,0 +1,253 @@
+"""The learn step that all runners share: add, sample, update, re-prioritise."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.backend import loops
+from jaxrl_book.core.counter import Counter
+from jaxrl_book.core.experience import Episodes, Replayed, Rollouts
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Info, TrainState
+from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
+from jaxrl_book.errors import InputError, require
+from jaxrl_book.replay.buffer import Replay, ReplayState, SampledSlots
+from jaxrl_book.runners.faults import Fault
+
+
+class LearnerState(struct.PyTreeNode):
+    """The same on every device. `credit` is the steps that have not yet paid for an update."""
+
+    train: TrainState
+    key: jax.Array
+    credit: jax.Array
+    fault: Fault
+
+
+class Totals(NamedTuple):
+    """Metrics summed on the device between two reports."""
+
+    sums: dict[str, Any]
+    count: Any
+
+    def add(self, metrics: dict[str, Any]) -> "Totals":
+        return Totals(jax.tree.map(jnp.add, self.sums, metrics), self.count + 1)
+
+
+@dataclass(frozen=True)
+class LearnStep:
+    """Learns from one trajectory per round. `streams` and `shards` count over all devices.
+
+    Its `buffer_state`, kept between rounds for each stream, is replay, the last step of the last
+    rollout, or None. With `obs_on_host`, that replay lacks its observations.
+    """
+
+    spec: Spec
+    streams: int
+    shards: int = 1
+    axis_name: str | None = None
+    obs_on_host: bool = False
+    start: Callable[[TrainState], TrainState] | None = None  # puts trained weights in a new state
+
+    @property
+    def local_streams(self) -> int:
+        return self.streams // self.shards
+
+    def round_length(self, agent: Agent) -> int:
+        """Steps per stream in each round."""
+        needs = agent.experience
+        if isinstance(needs, Episodes):
+            return min(needs.max_length, self.spec.time_limit or needs.max_length) + 1
+        if isinstance(needs, Replayed):
+            return needs.stride or max(1, needs.every // self.streams)
+        return needs.length
+
+    def check(self, agent: Agent) -> None:
+        kinds = Rollouts | Replayed | Episodes
+        require("experience", agent.experience, kinds, "a property: Rollouts, Replayed or Episodes")
+        agent.check(self.spec)
+        if self.streams % self.shards:
+            raise InputError(
+                f"{self.streams} environment(s) cannot be shared equally by {self.shards} devices; "
+                f"change num_envs"
+            )
+        if isinstance(needs := agent.experience, Replayed):
+            self.replay(agent)
+            if needs.batch_size % self.shards:
+                raise InputError(f"batch_size must be a multiple of the {self.shards} devices")
+
+    def init(self, agent: Agent, key: jax.Array) -> LearnerState:
+        init_key, key = jax.random.split(key)
+        train = agent.init(init_key, self.spec)
+        train = self.start(train) if self.start else train
+        return LearnerState(train, key, jnp.int32(0), Fault.none())
+
+    def blank_trajectory(self, agent: Agent, train: TrainState, length: int) -> Trajectory:
+        """Zeros with the shapes of one device's trajectory."""
+        carry = agent.initial_carry(self.spec, self.local_streams)
+        timestep = TimeStep.blank(self.spec, self.local_streams)
+        action, _, extras = jax.eval_shape(
+            agent.act, train.policy, carry, timestep, jax.random.PRNGKey(0)
+        )
+
+        def rows(tree: Any, count: int) -> Any:
+            return jax.tree.map(lambda x: jnp.zeros((count, *x.shape), x.dtype), tree)
+
+        action, extras = rows((action, extras), length)
+        return Trajectory(rows(timestep, length + 1), action, extras, carry)
+
+    def empty_buffer(self, agent: Agent, train: TrainState) -> Any:
+        needs = agent.experience
+        if isinstance(needs, Replayed):
+            return self.replay(agent).empty(self.blank_trajectory(agent, train, 1))
+        if isinstance(needs, Rollouts) and needs.overlap:
+            return _last_step(self.blank_trajectory(agent, train, 1))
+        return None
+
+    def learn(
+        self,
+        agent: Agent,
+        state: LearnerState,
+        buffer_state: Any,
+        totals: Totals,
+        trajectory: Trajectory,
+    ) -> tuple[LearnerState, Any, Totals]:
+        if isinstance(agent.experience, Replayed):
+            state, buffer_state, pending_updates = self.store(
+                agent, state, buffer_state, trajectory
+            )
+            return self.run_updates(
+                agent, state, buffer_state, totals, pending_updates, self.max_updates(agent)
+            )
+        fault = state.fault.check_data(trajectory, state.train, self.axis_name)
+        batch, buffer_state = on_policy_batch(trajectory, buffer_state)
+        # Update first, so that the loss sees the normalisers that the actor saw.
+        key, update_key = jax.random.split(state.key)
+        train, info = agent.update(state.train, batch, update_key, self.axis_name)
+        train = agent.observe(train, trajectory, self.axis_name)
+        fault = fault.check_loss(info.metrics["loss"], train.steps)
+        return (
+            state.replace(train=train, key=key, fault=fault),
+            buffer_state,
+            totals.add(info.metrics),
+        )
+
+    def own_key(self, key: jax.Array) -> jax.Array:
+        """A different key on each device."""
+        if self.axis_name is None:
+            return key
+        return jax.random.fold_in(key, jax.lax.axis_index(self.axis_name))
+
+    def replay(self, agent: Agent) -> Replay:
+        needs = agent.experience
+        assert isinstance(needs, Replayed)
+        rows = self.round_length(agent)
+        return Replay.sized(needs, self.spec, self.streams, rows, not self.obs_on_host)
+
+    def max_updates(self, agent: Agent) -> int:
+        """The most batches that one round's steps can earn."""
+        needs = self.replay(agent).needs
+        return -(-self.round_length(agent) * self.streams // needs.every) * needs.batches
+
+    def store(
+        self, agent: Agent, state: LearnerState, buffer_state: ReplayState, trajectory: Trajectory
+    ) -> tuple[LearnerState, ReplayState, jax.Array]:
+        """Add to replay, and say how many batches are now owed."""
+        replay = self.replay(agent)
+        needs, buffer_state = replay.needs, replay.add(buffer_state, trajectory)
+        fault = state.fault.check_data(trajectory, state.train, self.axis_name)
+        train = agent.observe(state.train, trajectory, self.axis_name)
+        warm = train.steps.reached(Counter.of(needs.warmup)) & replay.ready(buffer_state)
+        credit = state.credit + jnp.where(warm, train.steps.since(state.train.steps), 0)
+        state = state.replace(train=train, credit=credit % needs.every, fault=fault)
+        return state, buffer_state, credit // needs.every * needs.batches
+
+    def run_updates(
+        self,
+        agent: Agent,
+        state: LearnerState,
+        buffer_state: ReplayState,
+        totals: Totals,
+        pending_updates: jax.Array,
+        most: int,
+        fetched: tuple[SampledSlots, Any] | None = None,
+    ) -> tuple[LearnerState, ReplayState, Totals]:
+        """Learn from `pending_updates` batches, but at most `most`.
+
+        With `obs_on_host`, `fetched` has that many from `sample_ahead`, and their observations.
+        """
+        replay = self.replay(agent)
+
+        def one_batch(index: jax.Array, loop: Any) -> Any:
+            state, priorities, totals = loop
+            key, draw_key, update_key = jax.random.split(state.key, 3)
+            current = buffer_state.replace(**priorities)
+            if fetched is None:
+                draw, spans = self._draw(agent, state.train, current, draw_key), None
+            else:
+                draw, spans = jax.tree.map(lambda x: x[index], fetched)
+            batch = replay.batch(current, draw, spans)
+            train, info = self._reuse(agent, state.train, batch, update_key, replay.needs.reuse)
+            current = replay.reprioritize(current, draw.slots, info.priorities)
+            fault = state.fault.check_loss(info.metrics["loss"], train.steps)
+            state = state.replace(train=train, key=key, fault=fault)
+            return state, _priorities(current), totals.add(info.metrics)
+
+        # The ring stays outside the loop's carry, where vmap would copy it on every turn.
+        start = state, _priorities(buffer_state), totals
+        state, priorities, totals = loops.repeat(pending_updates, most, one_batch, start)
+        return state, buffer_state.replace(**priorities), totals
+
+    def sample_ahead(
+        self, agent: Agent, state: LearnerState, buffer_state: ReplayState, count: int
+    ) -> SampledSlots:
+        """The next `count` samples, by the keys of `run_updates` and the present priorities."""
+
+        def one_draw(key: jax.Array, _: None) -> tuple[jax.Array, SampledSlots]:
+            key, draw_key, _update_key = jax.random.split(key, 3)
+            return key, self._draw(agent, state.train, buffer_state, draw_key)
+
+        return jax.lax.scan(one_draw, state.key, length=count)[1]
+
+    def _draw(
+        self, agent: Agent, train: TrainState, buffer_state: ReplayState, key: jax.Array
+    ) -> SampledSlots:
+        replay = self.replay(agent)
+        size = replay.needs.batch_size // self.shards
+        return replay.sample_slots(
+            buffer_state, self.own_key(key), size, agent.progress(train), self.axis_name
+        )
+
+    def _reuse(
+        self, agent: Agent, train: TrainState, batch: Batch, key: jax.Array, times: int
+    ) -> tuple[TrainState, Info]:
+        def update(train: TrainState, key: jax.Array) -> tuple[TrainState, Info]:
+            return agent.update(train, batch, key, self.axis_name)
+
+        if times == 1:
+            return update(train, key)
+        train, infos = jax.lax.scan(update, train, jax.random.split(key, times))
+        return train, jax.tree.map(lambda x: x[-1], infos)
+
+
+def on_policy_batch(trajectory: Trajectory, previous: Any) -> tuple[Batch, Any]:
+    """The batch, with the `previous` step in front if there is one, and the step to keep."""
+    if previous is None:
+        return Batch.of(trajectory), None
+    rows = trajectory.timestep, trajectory.action, trajectory.extras
+    joined = jax.tree.map(lambda row, rest: jnp.concatenate([row[None], rest]), previous, rows)
+    return Batch.of(Trajectory(*joined).replace(carry=trajectory.carry)), _last_step(trajectory)
+
+
+def _last_step(trajectory: Trajectory) -> Any:
+    timestep = jax.tree.map(lambda x: x[-2], trajectory.timestep)
+    return timestep, *jax.tree.map(lambda x: x[-1], (trajectory.action, trajectory.extras))
+
+
+def _priorities(buffer_state: ReplayState) -> dict[str, Any]:
+    return {"tree": buffer_state.tree, "max_priority": buffer_state.max_priority}

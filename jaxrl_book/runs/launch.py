@@ -1,0 +1,175 @@
+"""Start a run in a new folder, or take one up again."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.backend import hardware
+from jaxrl_book.backend.cluster import process_number
+from jaxrl_book.errors import InputError
+from jaxrl_book.runs.algorithms import split
+from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.options import RESUMABLE
+from jaxrl_book.runs.plan import Plan
+from jaxrl_book.runs.resuming import latest_checkpoint
+from jaxrl_book.runs.saved import (
+    differences,
+    require_same_environment,
+    saved_settings,
+    saved_source,
+)
+from jaxrl_book.runs.session import Session
+from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.storage.folder import RunFolder, locked
+from jaxrl_book.runs.trend import late_rise
+from jaxrl_book.runs.watching import Watchers
+
+_NOBODY = Watchers()
+
+
+def own_folder(path: str | Path, number: int | None = None) -> RunFolder:
+    """Each process of a cluster writes its own folder, so the disk need not be shared.
+
+    `number` is for a process that has yet to join its cluster.
+    """
+    number = process_number() if number is None else number
+    return RunFolder(Path(path) / f"process-{number}" if number else path)
+
+
+def start(
+    plan: Plan,
+    path: str | Path,
+    display: Display,
+    watchers: Watchers = _NOBODY,
+    once_checked: Callable[[Plan], None] = lambda _: None,
+    command: str | None = None,
+) -> None:
+    """`command` is how to resume from a shell, for a run that was started from one."""
+    folder = own_folder(path)
+    folder.require_free()
+    plan.check()
+    plan = plan.with_trained_start(display.warn)
+    once_checked(plan)
+    with locked(folder.path):
+        folder.require_free()
+        plan.write_setup(folder)
+        _announce(plan, folder, display)
+        Session([plan], [folder], [None], display, watchers, command or _call(plan, path)).run()
+    _report(plan, folder, display, path, command)
+
+
+def resume(
+    path: str | Path,
+    changes: dict[str, Any],
+    display: Display,
+    watchers: Watchers = _NOBODY,
+    agent: Agent | None = None,
+    env: Any = None,
+    once_checked: Callable[[Plan], None] = lambda _: None,
+    command: str | None = None,
+) -> Plan:
+    folder = own_folder(path)
+    folder.require_run()
+    changes = dict(changes)
+    agent, options = saved_settings(folder, agent, changes.pop("env_kwargs", None))
+    for_agent, for_run = split(type(agent), changes)
+    if fixed := [name for name in changes if name not in (*RESUMABLE, "horizon")]:
+        raise InputError(
+            f"{fixed[0]} cannot change when a run is resumed; only {', '.join(RESUMABLE)} and "
+            f"horizon can"
+        )
+    if (processes := folder.read_summary().get("processes")) not in (None, jax.process_count()):
+        raise InputError(f"this run has {processes} process(es); resume it with as many")
+    source = saved_source(folder, options, env, display.warn)
+    if env is not None:
+        require_same_environment(folder, source, options.backend)
+    agent, resumed = agent.replace(**for_agent), options.replace(**for_run)
+    if agent.horizon is None:
+        agent = agent.replace(horizon=resumed.steps)
+    plan = Plan(agent, resumed, source, folder.read_config()["preset"])
+    plan.check()
+    once_checked(plan)
+    with locked(folder.path):
+        checkpoint = latest_checkpoint(folder, display)
+        if checkpoint and plan.options.steps < min(checkpoint.steps, options.steps):
+            raise InputError(
+                f"steps is the new total, and this run has already taken {checkpoint.steps:,}"
+            )
+        plan = plan if checkpoint else plan.with_trained_start(display.warn)
+        for difference in differences(folder, plan.objects()):
+            display.warn(difference)
+        _announce(plan, folder, display)
+        Session(
+            [plan], [folder], [checkpoint], display, watchers, command or _call(plan, path)
+        ).run()
+    _report(plan, folder, display, path, command)
+    return plan
+
+
+def _call(plan: Plan, path: str | Path, *changes: str) -> str:
+    """How to resume from Python, where the names that the run used are still registered."""
+    saved = plan.to_config()
+    marked = {name for name, value in saved.items() if config.is_custom(value)}
+    again: list[str] = [name for name in ("env", "env_kwargs") if name in marked]
+    again = ["agent"] * bool(marked - set(again)) + again
+    arguments = [repr(str(RunFolder(path).path)), *(f"{name}={name}" for name in again), *changes]
+    advice = f"jaxrl_book.resume({', '.join(arguments)})"
+    return advice + f", with the same {' and '.join(again)} as before" * bool(again)
+
+
+def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
+    options = plan.options
+    spread = f"{options.num_envs} environment(s)"
+    if options.actors:
+        spread = f"{options.actors} actor(s) with {spread} each"
+    display.say(f"{type(plan.agent).__name__}, {plan.preset} preset, on {plan.source.describe()}")
+    display.say(
+        f"{options.steps:,} steps, {spread}, seed {options.seed}, "
+        f"{hardware.describe(options.devices)}. Writing to {folder.path}"
+    )
+    if plan.start:
+        display.say(f"Starting from the weights of {plan.start.origin}.")
+    for warning in plan.warnings():
+        display.warn(warning)
+    for notice in plan.notices():
+        display.say(notice)
+
+
+def _report(
+    plan: Plan, folder: RunFolder, display: Display, path: str | Path, command: str | None
+) -> None:
+    summary = folder.read_summary()
+    if "stopped_by" in summary:
+        display.say(f"Stopped by {summary['stopped_by']}.")
+    display.say(
+        f"Took {summary['env_steps']:,} steps in {summary['wall_seconds']:,.0f} s, of which "
+        f"{summary['compile_seconds']:.0f} s went on compiling."
+    )
+    if evaluation := summary["evaluation"]:
+        returns = evaluation["returns"]
+        display.say(
+            f"Evaluation: mean return {evaluation['mean_return']:.1f} over {len(returns)} "
+            f"{plan.options.eval_selection} episode(s), "
+            f"from {min(returns):.1f} to {max(returns):.1f}."
+        )
+        for name, mean in evaluation.get("info", {}).items():
+            display.say(f"Mean {name}: {mean:.4g}")
+    if (best := summary.get("best_evaluation")) and best["env_steps"] != summary["env_steps"]:
+        display.say(
+            f"The best evaluation was {best['mean_return']:.1f}, at step {best['env_steps']:,}. "
+            f"For that policy, give --checkpoint best."
+        )
+    display.say(f"The run's files are in {folder.path}")
+    episodes = folder.episodes.read()
+    rise = late_rise(episodes["env_steps"], episodes["return"], summary["env_steps"])
+    if rise and "stopped_by" not in summary:
+        steps = 2 * plan.options.steps
+        again = _call(plan, path, f"steps={steps}", f"horizon={steps}")
+        again = f"{command} --steps {steps} --horizon {steps}" if command else again
+        display.say(
+            f"The training return was still rising, from {rise.before:.1f} to {rise.after:.1f} in "
+            f"the last fifth of the run. To go on for as long again: {again}"
+        )

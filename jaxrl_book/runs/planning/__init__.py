@@ -1,1 +1,0 @@
-"""From names and layers of settings to a checked plan."""

@@ -1,0 +1,241 @@
+"""Write one run's reports into its folder."""
+
+import collections
+import functools
+import importlib.metadata
+import platform
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl_book.errors import Diverged
+from jaxrl_book.runners.base import Report, Snapshot
+from jaxrl_book.runners.episodes import Episode
+from jaxrl_book.runners.evaluation import Played
+from jaxrl_book.runs.plan import COLUMNS, Plan
+from jaxrl_book.runs.storage.checkpoints import Checkpoint
+from jaxrl_book.runs.storage.files import FORMAT_VERSION
+from jaxrl_book.runs.storage.folder import EPISODE_COLUMNS, RunFolder
+
+RECENT_EPISODES = 100
+_SHOWN_EPISODES = 20  # a hundred Atari games can be most of a run
+_LIBRARIES = "jaxrl-book jax jaxlib flax optax orbax-checkpoint gymnax gymnasium envpool ale-py"
+_FRESH = {
+    "env_steps": 0,
+    "updates": 0,
+    "wall_seconds": 0.0,
+    "compile_seconds": 0.0,
+    "steady_steps": 0,
+    "steady_seconds": 0.0,
+}
+
+
+class Recorder:
+    """`started` is the `time.monotonic()` at which this sitting began."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        folder: RunFolder,
+        metric_names: list[str],
+        resumed: Checkpoint | None,
+        started: float,
+    ) -> None:
+        self.plan, self.folder = plan, folder
+        past: dict[str, Any] = _FRESH | (resumed.manifest if resumed else {})
+        self.steps, self._updates = past["env_steps"], past["updates"]
+        self.saved_steps = self.steps if resumed else None
+        self._origin = started - past["wall_seconds"]
+        self._compile_seconds = past["compile_seconds"]
+        self._steady_steps, self.steady_seconds = past["steady_steps"], past["steady_seconds"]
+        self._metrics = folder.metrics
+        self._episodes = folder.episodes
+        until = self.steps if resumed else -1
+        self._metrics.keep_until(until, COLUMNS + metric_names)
+        scores = self._episodes.keep_until(until, EPISODE_COLUMNS)["return"]
+        if plan.options.eval_every or folder.evaluations.path.exists():
+            folder.evaluations.keep_until(until, EPISODE_COLUMNS)
+        self.stopped_by: str | None = None
+        self.played: Played | None = None  # an evaluation at this step
+        self._unseen = set(plan.options.info_keys if not self.steps else ())
+        self._evaluated_steps = self.steps
+        self._recent = collections.deque(scores.tolist(), RECENT_EPISODES)
+        self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+        self._last_row = self.steps, time.monotonic()
+        self._is_row_due = False
+        self._board: Any = None
+        if plan.options.tensorboard:
+            from tensorboardX import SummaryWriter
+
+            self._board = SummaryWriter(str(folder.path / "tensorboard"), purge_step=self.steps + 1)
+
+    @property
+    def done(self) -> bool:
+        return self.steps >= self.plan.options.steps or self.stopped_by is not None
+
+    @property
+    def returns(self) -> list[float] | None:
+        return self.played.returns if self.played else None
+
+    @property
+    def never_logged(self) -> list[str]:
+        """The `info_keys` that no episode gave, although some ended."""
+        return sorted(self._unseen) if self._recent else []
+
+    @property
+    def mean_return(self) -> float:
+        return float(np.mean(self._recent)) if self._recent else float("nan")
+
+    @property
+    def shown_return(self) -> float:
+        return float(np.mean(list(self._recent)[-_SHOWN_EPISODES:] or np.nan))
+
+    def steps_to_next_stop(self) -> int:
+        """Until the next row, checkpoint, evaluation or the end, whichever comes first."""
+        options = self.plan.options
+        periods = [
+            period
+            for period in (options.log_every, options.checkpoint_every, options.eval_every)
+            if period
+        ]
+        return min([options.steps - self.steps, *(p - self.steps % p for p in periods)])
+
+    def checkpoint_due(self) -> bool:
+        every = self.plan.options.checkpoint_every
+        return every is not None and self.steps // every > (self.saved_steps or 0) // every
+
+    def evaluation_due(self) -> bool:
+        every, last = self.plan.options.eval_every, self._evaluated_steps
+        return (
+            every is not None
+            and self.steps > last
+            and (self.done or self.steps // every > last // every)
+        )
+
+    def has_reached(self, goal: float) -> bool:
+        if self.plan.options.eval_every:
+            return self.returns is not None and bool(np.mean(self.returns) >= goal)
+        return len(self._recent) >= _SHOWN_EPISODES and self.shown_return >= goal
+
+    def add_evaluation(self, played: Played | None) -> None:
+        """In a cluster, only the first process has `played`."""
+        self._evaluated_steps = self.steps
+        if played is None:
+            return
+        if not np.isfinite(played.returns).all():
+            raise Diverged(f"non-finite reward in the evaluation at step {self.steps}")
+        self.folder.evaluations.append(
+            [_row(Episode(self.steps, *e)) for e in zip(*played, strict=True)]
+        )
+        self.folder.evaluations.commit()
+        self.played = played
+        if self._board is not None:
+            self._board.add_scalar("evaluation_return", np.mean(played.returns), self.steps)
+
+    def add(self, report: Report, seconds: float, compiling: bool) -> None:
+        if compiling:
+            self._compile_seconds += seconds
+        else:
+            self._steady_steps += report.steps - self.steps
+            self.steady_seconds += seconds
+        period = self.plan.options.log_every or 1
+        self._is_row_due = report.steps // period > self.steps // period
+        self.played = self.played if report.steps == self.steps else None
+        self.steps, self._updates = report.steps, report.updates
+        self._episodes.append([_row(episode) for episode in report.episodes])
+        self._unseen.difference_update(*(episode.info for episode in report.episodes))
+        self._recent.extend(episode.score for episode in report.episodes)
+        for name, total_and_count in report.metrics.items():
+            self._sums[name] += total_and_count
+
+    def row_if_due(self) -> dict[str, float] | None:
+        """Write the next row of `metrics.csv`, if it is time."""
+        is_due = (self._is_row_due or self.done) and self.steps > self._last_row[0]
+        return self._write_row() if is_due else None
+
+    def save(self, snapshot: Snapshot) -> None:
+        if self.saved_steps == self.steps:
+            return
+        record = {
+            **self._counters(),
+            "steady_steps": self._steady_steps,
+            "steady_seconds": self.steady_seconds,
+            "metrics_bytes": self._metrics.commit(),
+            "episodes_bytes": self._episodes.commit(),
+            "rows": {log.path.name: log.rows for log in self.folder.logs},
+        }
+        if self.returns is not None:
+            record["evaluation"] = float(np.mean(self.returns))
+        self.folder.checkpoints.save(
+            snapshot, self.plan.options.save_replay and self.steps > 0, record
+        )
+        self.saved_steps = self.steps
+        self.folder.checkpoints.keep_only(self.plan.options.keep_checkpoints)
+
+    def summarize(self, status: str, **more: Any) -> None:
+        speed = self._steady_steps / self.steady_seconds if self.steady_seconds else None
+        counters = self._counters()
+        if self.stopped_by is not None:
+            more["stopped_by"] = self.stopped_by
+        if best := self.folder.checkpoints.best():
+            more["best_evaluation"] = {"env_steps": best[0], "mean_return": best[1]}
+        devices = jax.local_devices()[: self.plan.options.devices]
+        self.folder.write_summary(
+            {
+                "format_version": FORMAT_VERSION,
+                "status": status,
+                "algo": self.plan.algo,
+                "environment": self.plan.source.describe(),
+                "env_steps": self.steps,
+                "checkpoint_steps": self.saved_steps,
+                **counters,
+                "steps_per_second": speed or self.steps / counters["wall_seconds"],
+                "episodes": self._episodes.rows,
+                "mean_return": self.mean_return if self._recent else None,
+                **more,
+                "versions": _versions(),
+                "devices": [device.device_kind for device in devices],
+                "processes": jax.process_count(),
+            }
+        )
+
+    def close(self) -> None:
+        if self._board is not None:
+            self._board.close()
+
+    def _counters(self) -> dict[str, Any]:
+        return {
+            "updates": self._updates,
+            "wall_seconds": time.monotonic() - self._origin,
+            "compile_seconds": self._compile_seconds,
+        }
+
+    def _write_row(self) -> dict[str, float]:
+        now, (steps_before, then) = time.monotonic(), self._last_row
+        speed = (self.steps - steps_before) / (now - then)
+        head = self.steps, self._updates, now - self._origin, speed
+        row = dict(zip(COLUMNS, (*head, self._episodes.rows, self.mean_return), strict=True))
+        row |= {name: float(s / n) if n else float("nan") for name, (s, n) in self._sums.items()}
+        self._metrics.append([row])
+        self._sums.clear()
+        self._last_row = self.steps, now
+        if self._board is not None:
+            for name, value in row.items():
+                if name != "env_steps" and np.isfinite(value):
+                    self._board.add_scalar(name, value, self.steps)
+        return row
+
+
+def _row(episode: Episode) -> dict[str, Any]:
+    return dict(zip(EPISODE_COLUMNS, episode, strict=False)) | episode.info
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES.split():
+        for found in importlib.metadata.distributions(name=library):
+            versions.setdefault(library, found.version)
+    return versions

@@ -1,0 +1,60 @@
+"""Choose the checkpoint that a run goes on from, and say what that means. Nothing is changed."""
+
+import itertools
+
+import jax
+
+from jaxrl_book.backend import hardware
+from jaxrl_book.backend.cluster import gather
+from jaxrl_book.core.experience import Replayed
+from jaxrl_book.errors import InputError
+from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.plan import Plan
+from jaxrl_book.runs.storage.checkpoints import Checkpoint
+from jaxrl_book.runs.storage.folder import RunFolder
+
+_COMPARED = 2  # a kill leaves the processes of a cluster at most one checkpoint apart
+
+
+def latest_checkpoint(
+    folder: RunFolder, display: Display, in_sweep: bool = False
+) -> Checkpoint | None:
+    """The newest good checkpoint that every process has, or None if the run never saved."""
+    logged = {log.path.name: log.read().get("env_steps", ()) for log in folder.logs}
+    good = folder.checkpoints.intact(display.warn)
+    if jax.process_count() == 1:
+        chosen = next(good, None)
+    else:
+        mine = list(itertools.islice(good, _COMPARED))
+        everyone = gather([c.steps for c in mine] + [-1] * (_COMPARED - len(mine)))
+        chosen = next((c for c in mine if (everyone == c.steps).any(1).all()), None)
+    if chosen is None:
+        summary = folder.read_summary()
+        has_begun = summary.get("env_steps") or any(map(len, logged.values()))
+        # Only a sweep's members log before they first save. Release 0.1.0 does not say if they did.
+        has_saved = summary.get("checkpoint_steps", None if in_sweep else True) is not None
+        if any(folder.checkpoints.steps()) or (has_begun and has_saved):
+            raise InputError(
+                f"{folder.path} has trained, but has no checkpoint that can be used. Put "
+                f"checkpoints/ back, or train again in another folder"
+            )
+        return None
+    for name, expected in chosen.manifest.get("rows", {}).items():
+        if (found := sum(steps <= chosen.steps for steps in logged[name])) < expected:
+            display.warn(f"{folder.path / name} has only {found:,} of its {expected:,} rows.")
+    return chosen
+
+
+def explain(plan: Plan, checkpoint: Checkpoint, display: Display) -> None:
+    display.say(f"Resuming from step {checkpoint.steps:,}.")
+    if not plan.layout.is_compiled:
+        display.say(
+            "The simulator's state cannot be saved, so episodes that were in progress are cut "
+            "there and new ones begin."
+        )
+    elif notice := hardware.unrepeatable_kernels():
+        display.say(notice)
+    replayed = isinstance(plan.agent.experience, Replayed)
+    if replayed and checkpoint.steps and not checkpoint.has_replay:
+        display.say("The checkpoint has no replay, so replay starts empty.")
+    display.say(plan.schedules_at(checkpoint.steps))

@@ -1,0 +1,92 @@
+"""Between chunks of training: write a row, evaluate, tell the user's functions, decide to stop."""
+
+import contextlib
+import functools
+import random
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_book.backend.cluster import gather, process_number
+from jaxrl_book.core.state import Policy, TrainState
+from jaxrl_book.errors import StopTraining
+from jaxrl_book.runners.base import Snapshot
+from jaxrl_book.runners.evaluation import Played, evaluate
+from jaxrl_book.runs.plan import Plan
+from jaxrl_book.runs.recorder import Recorder
+
+
+class Progress(NamedTuple):
+    """What a hook sees: a new `row` of `metrics.csv`, a new `evaluation`'s returns, or both."""
+
+    env_steps: int
+    state: TrainState
+    row: dict[str, float] | None
+    evaluation: list[float] | None
+
+
+Callback = Callable[[dict[str, float]], None]
+Hook = Callable[[Progress], None]
+
+
+class Watchers(NamedTuple):
+    callback: Callback | None = None
+    hook: Hook | None = None
+
+    def take_stock(self, recorder: Recorder, take_snapshot: Callable[[], Snapshot]) -> None:
+        snapshot = functools.cache(take_snapshot)
+        has_evaluated = self._look(recorder, snapshot)
+        if gather([recorder.stopped_by is not None]).any():
+            recorder.stopped_by = recorder.stopped_by or "another process"
+            has_evaluated |= self._look(recorder, snapshot)  # the last row and evaluation
+        if has_evaluated:
+            recorder.save(snapshot())
+            recorder.summarize("running")
+
+    def _look(self, recorder: Recorder, snapshot: Callable[[], Snapshot]) -> bool:
+        row, returns = recorder.row_if_due(), None
+        if evaluates := recorder.evaluation_due():
+            recorder.add_evaluation(score(recorder.plan, snapshot().learner.train.policy))
+            returns = recorder.returns
+        goal = recorder.plan.options.stop_at_return
+        if (row or returns) and goal is not None and recorder.has_reached(goal):
+            recorder.stopped_by = recorder.stopped_by or f"a mean return of at least {goal:g}"
+        if self.callback and row:
+            with _answering(recorder, snapshot):
+                self.callback(row)
+        if self.hook and (row or returns):
+            state = jax.device_put(snapshot().learner.train)
+            with _answering(recorder, snapshot):
+                self.hook(Progress(recorder.steps, state, row, returns and list(returns)))
+        return evaluates
+
+
+@contextlib.contextmanager
+def _answering(recorder: Recorder, snapshot: Callable[[], Snapshot]) -> Iterator[None]:
+    """Whatever the user's function raises, the training so far is sound, and is saved."""
+    try:
+        yield
+    except StopTraining as stop:
+        recorder.stopped_by = recorder.stopped_by or str(stop) or "StopTraining"
+    except Exception:
+        recorder.save(snapshot())
+        raise
+
+
+def score(plan: Plan, policy: Policy) -> Played | None:
+    """Every evaluation of a run starts from the same seeds. In a cluster, one process plays."""
+    options = plan.options
+    if not options.eval_episodes or process_number():
+        return None
+    # Environments may draw from the shared generators, and training must not notice.
+    before = random.getstate(), np.random.get_state()
+    episodes, selection = options.eval_episodes, options.eval_selection
+    played = evaluate(
+        plan.agent, policy, plan.source, episodes, options.seed, selection, options.streams
+    )
+    if not options.actors:  # whose threads have gone on drawing
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+    return played

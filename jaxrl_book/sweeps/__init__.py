@@ -1,0 +1,1 @@
+"""Many runs: every seed at every point of a grid."""

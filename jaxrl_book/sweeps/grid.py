@@ -1,0 +1,190 @@
+"""What a sweep is asked to run, and the checked plan of each of its members."""
+
+import dataclasses
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl_book.agents import Agent
+from jaxrl_book.envs.resolve import SETTINGS
+from jaxrl_book.envs.sources import Source
+from jaxrl_book.errors import InputError, require
+from jaxrl_book.runs.algorithms import agent_class, split
+from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.plan import Notify, Plan, make_plan
+from jaxrl_book.runs.saved import HEAD, require_same_environment, saved_settings
+from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.storage.files import FORMAT_VERSION, check_version, read_json, write_json
+from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.settings.parsing import count, to_text
+
+MOST_POINTS, MOST_SEEDS, MOST_RUNS = 10_000, 10_000, 100_000
+_SAVED = {"from_file": dict, "fixed": dict, "grid": dict, "seeds": list}
+_LONGEST_NAME = 255  # bytes, on the usual file systems
+# Options that decide which environment is made.
+_ENV_OPTIONS = [*SETTINGS, "actors"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Sweep:
+    """`from_file` and `fixed` are layers of settings; `grid` has several values for each name.
+
+    `objects` holds an agent or an environment that was given in Python, as `algo` or `env`.
+    """
+
+    from_file: dict[str, Any]
+    fixed: dict[str, Any]
+    grid: dict[str, list[Any]]
+    seeds: list[int]
+    objects: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+
+    def __post_init__(self) -> None:
+        points = math.prod(map(len, self.grid.values()))
+        if points > MOST_POINTS or points * len(self.seeds) > MOST_RUNS:
+            raise InputError(
+                f"this sweep has {points:,} point(s) and {points * len(self.seeds):,} runs; the "
+                f"limits are {MOST_POINTS:,} and {MOST_RUNS:,}"
+            )
+
+    @classmethod
+    def read(cls, folder: Path) -> "Sweep":
+        if not (path := folder / "sweep.json").exists():
+            raise InputError(f"{folder} is not a sweep: it has no sweep.json")
+        check_version(saved := read_json(path, format_version=int, **_SAVED), folder)
+        return cls(**{name: config.decode(saved[name]) for name in _SAVED})
+
+    @classmethod
+    def from_python(
+        cls, defaults: dict[str, Any], fixed: dict[str, Any], grid: Any, seeds: Any
+    ) -> "Sweep":
+        """`fixed` includes `algo`, `env` and `preset`, each of which may be a list of names."""
+        fixed, grid = (
+            dict(fixed),
+            dict(require("grid", grid or {}, Mapping, "a dictionary of lists")),
+        )
+        if twice := grid.keys() & (fixed.keys() | {"seed"}):
+            raise InputError(f"grid cannot hold {min(twice)}, which another argument gives")
+        grid = {n: fixed.pop(n) for n in HEAD if isinstance(fixed[n], list)} | grid
+        for name, values in grid.items():
+            grid[name] = _listed(f"grid[{name!r}]", values)
+        if isinstance(seeds, Iterable) and not isinstance(seeds, str) and "seed" not in fixed:
+            seeds = [RunOptions(seed=seed).seed for seed in _listed("seeds", seeds)]
+        else:
+            seeds = seeds_from(fixed.pop("seed", 0), seeds)
+        objects = {n: fixed[n] for n in HEAD[:2] if not isinstance(fixed.get(n, ""), str)}
+        require("agent", objects.get("algo"), Agent | None, "a name, or an instance such as DQN()")
+        fixed = {n: x if n not in objects else config.CUSTOM for n, x in fixed.items()}
+        return cls(defaults, {n: _plain(x) for n, x in fixed.items()}, grid, seeds, objects)
+
+    def record(self) -> dict[str, Any]:
+        return {name: config.encode(getattr(self, name)) for name in _SAVED}
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / "sweep.json", {"format_version": FORMAT_VERSION, **self.record()})
+
+    def points(self) -> list[dict[str, Any]]:
+        products = itertools.product(*self.grid.values())
+        return [dict(zip(self.grid, values, strict=True)) for values in products]
+
+
+def seeds_from(first: Any, how_many: Any) -> list[int]:
+    first = RunOptions(seed=first).seed
+    return list(range(first, first + count("seeds", how_many, at_most=MOST_SEEDS)))
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    is_several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+    if not is_several or not (values := list(itertools.islice(values, MOST_RUNS + 1))):
+        raise InputError(f"{name} must be a list of values, not {values!r:.60}")
+    return [_plain(value) for value in values]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Path):
+        return str(value)
+    return value.tolist() if isinstance(value, np.generic | np.ndarray | jax.Array) else value
+
+
+class Member(NamedTuple):
+    point: str
+    plan: Plan
+    folder: RunFolder
+
+
+def program_of(plan: Plan) -> Any:
+    """Equal for plans that differ only in their seed and their floats."""
+    return jax.tree.structure(plan.agent), id(plan.source), repr(plan.options.replace(seed=0))
+
+
+def members_of(sweep: Sweep, path: Path, notify: Notify) -> list[Member]:
+    try:
+        json.dumps(sweep.record())
+    except TypeError as error:
+        raise InputError(
+            f"a sweep's settings cannot be saved: {error}. Give Python objects to the agent"
+        ) from error
+    sources: dict[str, Source] = {}
+    seen: dict[str, str] = {}
+    starts: dict[Any, Any] = {}
+    checked, members = set(), []
+    for point in sweep.points():
+        plan = _plan(sweep, point, sources, notify)
+        if program_of(plan) not in checked:
+            plan.check()
+            checked.add(program_of(plan))
+        names = [_name(point, seed) for seed in sweep.seeds]
+        if plan.options.init_from and not all(
+            RunFolder(path / n).checkpoints.steps() for n in names
+        ):
+            wanted = plan.options.init_from, plan.options.init_checkpoint
+            plan = plan.with_trained_start(notify, starts.get(wanted))
+            starts[wanted] = plan.start
+        label = _label(point)
+        if (twin := seen.setdefault(repr(plan.to_config()), label)) != label:
+            raise InputError(f"{twin} and {label} are the same point of the grid")
+        for seed, name in zip(sweep.seeds, names, strict=True):
+            folder = RunFolder(path / name)
+            seeded = dataclasses.replace(plan, options=plan.options.replace(seed=seed))
+            if folder.holds_run:  # its saved settings win over today's presets
+                agent, options = saved_settings(
+                    folder, plan.agent if "algo" in sweep.objects else None
+                )
+                if "env" in sweep.objects:
+                    require_same_environment(folder, plan.source, options.backend)
+                if (then := folder.read_codec()).spec != plan.source.codec.spec:
+                    plan = dataclasses.replace(plan, source=plan.source.read_as(then))
+                seeded = dataclasses.replace(plan, agent=agent, options=options)
+            members.append(Member(label or plan.algo, seeded, folder))
+    if len({member.folder.path for member in members}) < len(members):
+        raise InputError("the grid has a value twice, or two that differ only in punctuation")
+    return members
+
+
+def _label(point: dict[str, Any]) -> str:
+    return " ".join(f"{name}={to_text(value)}" for name, value in point.items())
+
+
+def _name(point: dict[str, Any], seed: int) -> str:
+    name = re.sub(r"[^\w.=+-]+", "_", f"{_label(point)} seed={seed}".strip())
+    if len(name.encode()) > _LONGEST_NAME:
+        raise InputError(f"a member's folder would have too long a name: {name}")
+    return name
+
+
+def _plan(sweep: Sweep, point: dict[str, Any], sources: dict[str, Source], notify: Notify) -> Plan:
+    flags = sweep.fixed | sweep.objects | point
+    algo, env, preset = (flags.pop(name) for name in HEAD)
+    layers = [sweep.from_file, flags]
+    cls = agent_class(algo) if isinstance(algo, str) else type(algo)
+    for_run = RunOptions.layered(*(split(cls, layer)[1] for layer in layers))
+    key = repr((cls, env, preset, [getattr(for_run, name) for name in _ENV_OPTIONS]))
+    plan = make_plan(algo, env, preset, layers, notify, sources.get(key))
+    sources[key] = plan.source
+    return plan

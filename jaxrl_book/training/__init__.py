@@ -1,1 +1,0 @@
-"""Carry a plan out: start, log, save, stop and resume, for one run or a sweep."""

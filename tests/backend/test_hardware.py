@@ -1,0 +1,105 @@
+"""Memory, and what a run says about the machine."""
+
+import os
+import subprocess
+
+import jax
+import pytest
+
+import jaxrl_book as jrl
+from jaxrl_book.backend import cluster, hardware, memory_budget, platform
+from jaxrl_book.cli import process
+from jaxrl_book.runs import launch
+from jaxrl_book.runs.plan import make_plan
+from tests.helpers import ROOT
+
+
+@pytest.fixture
+def card(monkeypatch):
+    def of(gigabytes, host=64):
+        monkeypatch.setattr(
+            memory_budget, "device_statistics", lambda: {"bytes_limit": gigabytes * 0.75e9}
+        )
+        monkeypatch.setattr(memory_budget, "free_on_host", lambda: host * 1e9)
+
+    with platform.assuming("gpu"):
+        yield of
+
+
+def test_replay_goes_where_it_fits_and_the_run_says_where(card):
+    plan = make_plan("c51", "Pong", "paper")
+    for gigabytes, words in ((24, "is on the device"), (8, "so it is in host memory")):
+        card(gigabytes)
+        plan.check()
+        assert words in plan.notices()[0]
+    card(8, host=4)
+    with pytest.raises(jrl.InputError, match=r"7\.1 GB of host memory"):
+        plan.check()
+
+
+def test_the_check_counts_more_than_replay_and_blames_jaxs_share_only_when_it_is_the_cause(card):
+    plan = make_plan("r2d2", "Pong", "paper", [{"replay_on": "device"}])
+    footprint = plan.layout.footprint(plan.agent)
+    assert footprint.replay < 7.3e9 and 9e9 < footprint.total < 10.5e9
+    for gigabytes, is_cause in ((12, True), (8, False)):
+        card(gigabytes)
+        with pytest.raises(jrl.InputError, match="scratch") as refusal:
+            plan.check()
+        assert ("75%" in str(refusal.value)) == is_cause
+
+
+@pytest.fixture
+def nvidia_smi(tmp_path, monkeypatch):
+    def with_driver(version):
+        listing = "GPU 0: NVIDIA GeForce RTX 4090 (UUID: GPU-1)"
+        script = tmp_path / "nvidia-smi"
+        script.write_text(f'#!/bin/sh\n[ "$1" = -L ] && echo "{listing}" || echo {version}\n')
+        script.chmod(0o755)
+
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    return with_driver
+
+
+def test_a_card_that_jax_cannot_use_is_named(nvidia_smi, monkeypatch):
+    nvidia_smi("575.1")
+    assert "JAX_PLATFORMS" in hardware.unused_card()
+    for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+    assert "(NVIDIA GeForce RTX 4090) that JAX cannot use" in hardware.unused_card()
+    with platform.assuming("gpu"):
+        assert hardware.unused_card() is None
+
+
+@pytest.mark.parametrize(("driver", "extra"), [("575.1", "cuda"), ("580.65.06", "cuda13")])
+def test_make_keeps_torch_out_of_the_training_environment(nvidia_smi, tmp_path, driver, extra):
+    nvidia_smi(driver)
+
+    def commands(target):
+        words = ["make", "-n", target, f"VENV={tmp_path}/v"]
+        return subprocess.check_output(words, cwd=ROOT, text=True, env={"PATH": os.environ["PATH"]})
+
+    assert f"{tmp_path}/v/bin/python -m pip install -e '.[{extra}]'" in commands("train")
+    test = commands("test")
+    assert f"{tmp_path}/v/" not in test and f"'.[test,{extra}]'" in test and "--accelerator" in test
+
+
+def test_lockstep_on_a_gpu_says_what_it_needs(monkeypatch):
+    plan = make_plan("a2c_gae", "Bandit-v0", layers=[{"actors": 1, "lockstep": True}])
+    assert plan.notices() == []
+    with platform.assuming("gpu"):
+        assert "xla_gpu_deterministic_ops" in plan.notices()[0]
+        monkeypatch.setenv("XLA_FLAGS", "--xla_gpu_deterministic_ops=true")
+        assert plan.notices() == []
+
+
+def test_the_process_id_picks_the_folder_whatever_index_jax_gives(monkeypatch, tmp_path):
+    monkeypatch.setattr(cluster, "_joined_as", 2)
+    monkeypatch.setattr(jax, "process_index", lambda: 0)
+    before_joining = launch.own_folder(tmp_path, 2)
+    assert launch.own_folder(tmp_path).path == before_joining.path == tmp_path / "process-2"
+
+
+@pytest.mark.parametrize(("cores", "is_forced"), [(2, True), (16, False)])
+def test_only_a_small_host_gets_a_single_arena(monkeypatch, cores, is_forced):
+    monkeypatch.setattr(process, "cores", lambda: cores)
+    assert ("MALLOC_ARENA_MAX" in process.allocator_settings()) == is_forced
