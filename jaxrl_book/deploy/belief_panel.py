@@ -1,4 +1,4 @@
-"""Draw what an agent believes, a row for each action, to go beside a picture of the game."""
+"""Draw what an agent believes, a row for each action, to go beside an image of the game."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from jaxrl_book.analysis.figures import COLOURS
 from jaxrl_book.core.spec import Continuous, Discrete
 from jaxrl_book.core.state import Beliefs
 from jaxrl_book.errors import InputError
+from jaxrl_book.formatting import significant
 
 _MOST_ROWS, _LEAST_HEIGHT, _DPI = 64, 400, 100
 _VISIBLE_MASS = 0.01
@@ -45,11 +46,11 @@ class BeliefPanel:
         self._canvas = FigureCanvasAgg(self._figure)
         self._axes: Any = None
 
-    def beside(self, picture: np.ndarray, beliefs: Any, action: np.ndarray) -> np.ndarray:
-        zoom = -(-_LEAST_HEIGHT // len(picture))
-        picture = picture[..., :3].repeat(zoom, 0).repeat(zoom, 1)
+    def beside(self, image: np.ndarray, beliefs: Any, action: np.ndarray) -> np.ndarray:
+        zoom = -(-_LEAST_HEIGHT // len(image))
+        image = image[..., :3].repeat(zoom, 0).repeat(zoom, 1)
         if self._axes is None:
-            self._lay_out(len(picture))
+            self._lay_out(len(image))
         rows = np.arange(len(self._names))
         is_chosen = isinstance(self._space, Continuous) or rows == int(self._space.to_index(action))  # type: ignore[arg-type]
         colours = np.where(np.broadcast_to(is_chosen, rows.shape), _CHOSEN, _OTHERS)
@@ -61,11 +62,10 @@ class BeliefPanel:
             self._draw_bars(beliefs.q, beliefs.q, rows, colours)
         else:
             self._draw_bars(beliefs.probabilities, (0, 1), rows, colours)
-        self._axes.set_xlabel(
-            "" if beliefs.value is None else f"Value of this state: {beliefs.value:.2f}"
-        )
+        if beliefs.value is not None:
+            self._axes.set_xlabel(f"Value of this state: {significant(float(beliefs.value))}")
         self._canvas.draw()
-        return np.hstack([picture, np.asarray(self._canvas.buffer_rgba())[: len(picture), :, :3]])
+        return np.hstack([image, np.asarray(self._canvas.buffer_rgba())[: len(image), :, :3]])
 
     def _lay_out(self, height: int) -> None:
         self._figure.set_size_inches(4.0, (height + 0.5) / _DPI)

@@ -13,7 +13,8 @@ from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.deploy.actor import beliefs_of
 from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import InputError
-from jaxrl_book.runners.evaluation import ActionSelection, play
+from jaxrl_book.runners.evaluation import ActionSelection, cut_notice, play
+from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.storage.files import require_place_for
 
 # A GIF is built in memory, so it keeps only the start of a long episode.
@@ -34,8 +35,9 @@ def record(
     seed: int,
     selection: ActionSelection,
     with_beliefs: bool,
+    longest: int = 0,
 ) -> float:
-    """Returns the episode's score."""
+    """Returns the episode's score. `longest` is as for `evaluate`."""
     import imageio.v2 as imageio
 
     check_path(path)
@@ -53,16 +55,19 @@ def record(
             nonlocal frames
             if is_gif and frames >= GIF_FRAMES:
                 return
-            picture = env.render()
+            image = env.render()
             if panel:
                 seen = beliefs_of(agent, state, carry, env.timestep), action
-                picture = panel.beside(picture, *jax.tree.map(lambda x: np.asarray(x)[0], seen))
-            if not writers:  # only now, so that an environment with no picture leaves no file
+                image = panel.beside(image, *jax.tree.map(lambda x: np.asarray(x)[0], seen))
+            if not writers:  # only now, so that an environment with no image leaves no file
                 writers.append(stack.enter_context(imageio.get_writer(path, mode="I", **pace)))
-            writers[0].append_data(picture)
+            writers[0].append_data(image)
             frames += 1
 
-        return play(agent, state.policy, env, seeds, selection, watch).returns[0]
+        played = play(agent, state.policy, env, seeds, selection, watch, longest)
+    if notice := cut_notice(played.summary()):
+        Display().warn(notice)
+    return played.returns[0]
 
 
 def _panel(agent: Agent, state: TrainState, source: Source) -> Any:

@@ -1,9 +1,9 @@
 """Play without learning, for scores and for videos."""
 
 import contextlib
+import dataclasses
 import functools
-import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -16,11 +16,12 @@ from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.host import HostEnv, stream_seeds
 from jaxrl_book.envs.sources import Source
-from jaxrl_book.errors import InputError
+from jaxrl_book.errors import Diverged, InputError
 from jaxrl_book.exploration import redraw_illegal
 
-# A greedy policy can go round in circles for ever where there is no time limit.
-FALLBACK_TIME_LIMIT = 10_000
+# A greedy policy can go round in circles for ever where there is no time limit. So an episode is
+# cut after this many steps, or after ten times the longest in training if that is more.
+CUT_AFTER = 100_000
 _MOST_AT_ONCE = 100
 _EVALUATION = 2**31  # keeps these seeds apart from every actor's
 
@@ -43,18 +44,40 @@ class ActionSelection(NamedTuple):
 GREEDY = ActionSelection()
 
 
-class Played(NamedTuple):
+@dataclasses.dataclass
+class Played:
+    """An entry for each episode. One that was `cut` had not ended, so its return is partial."""
+
     returns: list[float]
     lengths: list[int]
     infos: list[dict[str, float]]
+    cut: list[bool]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.returns, self.lengths, self.infos))
 
     def summary(self) -> dict[str, Any]:
-        """Any `info` has the mean of each entry, over the episodes that gave it."""
+        """Any `info` has the mean of each entry where it was given. Any `cut` is a count."""
         names = dict.fromkeys(name for info in self.infos for name in info)
         found = {n: [i[n] for i in self.infos if np.isfinite(i.get(n, np.nan))] for n in names}
         means = {name: float(np.mean(values)) for name, values in found.items() if values}
-        scores = {"mean_return": float(np.mean(self.returns)), "returns": self.returns}
-        return scores | ({"info": means} if means else {})
+        summary = {"mean_return": float(np.mean(self.returns)), "returns": self.returns}
+        if means:
+            summary["info"] = means
+        if any(self.cut):
+            summary |= {"cut": sum(self.cut), "cut_after": max(self.lengths)}
+        return summary
+
+
+def cut_notice(summary: dict[str, Any]) -> str | None:
+    """What to print beside a `Played.summary()` in which some episodes had not ended."""
+    if not summary.get("cut"):
+        return None
+    return (
+        f"{summary['cut']} of {len(summary['returns'])} evaluation episode(s) had not ended after "
+        f"{summary['cut_after']:,} steps and were cut, so their returns are partial. To choose "
+        f"the limit, train with max_episode_steps."
+    )
 
 
 @functools.partial(jax.jit, static_argnames="selection")
@@ -94,17 +117,24 @@ def evaluate(
     seed: int,
     selection: ActionSelection = GREEDY,
     in_training: int = _MOST_AT_ONCE,
+    longest: int = 0,
 ) -> Played:
-    """Raw returns of fresh episodes. Each has its own environment, so short ones gain nothing."""
-    played, policy = Played([], [], []), jax.device_put(policy)
+    """Raw returns of fresh episodes. Each has its own environment, so short ones gain nothing.
+
+    Training had `in_training` environments open, and its `longest` episode took so many steps.
+    """
+    played, policy = Played([], [], [], []), jax.device_put(policy)
     at_once = source.most_at_once(in_training) or _MOST_AT_ONCE
     while (left := episodes - len(played.returns)) > 0:
         seeds = np.random.SeedSequence([seed, _EVALUATION, len(played.returns)])
         each = stream_seeds(seeds, min(left, _MOST_AT_ONCE))
         for start in range(0, len(each), at_once):
             with contextlib.closing(source.make_seeded(each[start : start + at_once])) as env:
-                more = play(agent, policy, env, seeds, selection)
-            played = Played(*map(operator.add, played, more))
+                more = play(agent, policy, env, seeds, selection, longest=longest)
+            played.returns += more.returns
+            played.lengths += more.lengths
+            played.infos += more.infos
+            played.cut += more.cut
     return played
 
 
@@ -115,6 +145,7 @@ def play(
     seeds: np.random.SeedSequence,
     selection: ActionSelection,
     watch: Callable[[Carry, jax.Array], None] | None = None,
+    longest: int = 0,
 ) -> Played:
     """One episode in each stream.
 
@@ -124,15 +155,31 @@ def play(
     key = jnp.asarray(seeds.spawn(1)[0].generate_state(2))
     scores, lengths = np.zeros(env.streams), np.zeros(env.streams, int)
     playing, infos = np.ones(env.streams, bool), dict[int, dict[str, float]]()
-    env.reset()
-    while True:
+    limit = max(CUT_AFTER, 10 * longest, env.codec.time_limit or 0)
+    cut = np.zeros(env.streams, bool)
+    _require_finite("observation", env.reset().obs, lengths)
+    while playing.any():
         action, after, key = choose(agent, policy, carry, env.timestep, key, selection)
         if watch:
             watch(carry, action)
-        if not playing.any():
-            at_ends = [infos.get(stream, {}) for stream in range(env.streams)]
-            return Played(scores.tolist(), lengths.tolist(), at_ends)
+        _require_finite("action", on_host := np.asarray(action), lengths)
         carry, lengths = after, lengths + (playing & ~env.timestep.last)
-        scores += env.step(np.asarray(action), playing).reward
+        timestep = env.step(on_host, playing)
+        _require_finite("observation", timestep.obs, lengths)
+        _require_finite("reward", timestep.reward, lengths)
+        scores += timestep.reward
         infos |= env.numbers
-        playing &= ~env.episode_over & (lengths < (env.codec.time_limit or FALLBACK_TIME_LIMIT))
+        playing &= ~env.episode_over
+        cut |= playing & (lengths >= limit)
+        playing &= ~cut
+    if watch:
+        watch(carry, choose(agent, policy, carry, env.timestep, key, selection)[0])
+    at_ends = [infos.get(stream, {}) for stream in range(env.streams)]
+    return Played(scores.tolist(), lengths.tolist(), at_ends, cut.tolist())
+
+
+def _require_finite(name: str, values: Any, lengths: np.ndarray) -> None:
+    if any(x.dtype.kind == "f" and not np.isfinite(x).all() for x in jax.tree.leaves(values)):
+        raise Diverged(
+            f"non-finite {name} (NaN or infinity) at step {lengths.max()} of an evaluation episode"
+        )
