@@ -5,16 +5,29 @@ People open them in spreadsheets, so nothing relies on their bytes: only on thei
 
 import csv
 import io
-import math
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.storage.files import sync, write_atomically
+
+# A spreadsheet runs a cell that starts so, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_HEADER = re.compile(rb"(?i)(?:^|(?<=[\r\n]))[^\r\n]*env[_ ]?steps[^\r\n]*")
+_DECIMAL_COMMA = r"^([-+]?\d+),(\d+(?:[eE][-+]?\d+)?) *$"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3} *"
+
+
+class _Table(NamedTuple):
+    title: str  # whatever stands above the names
+    names: list[str]
+    cells: Any  # a DataFrame, or None if there is no file
+    numbers: dict[str, np.ndarray]
 
 
 class Log:
@@ -33,15 +46,18 @@ class Log:
 
         `also` names more columns of numbers, which need not be there.
         """
-        return self._parse(also)[2]
+        return self._load(also, as_text=False).numbers
 
     def keep_until(self, steps: int, columns: Sequence[str]) -> dict[str, np.ndarray]:
         """Drop the rows after `steps`, get ready to append `columns`, and return what is left."""
-        header, rows, numbers = self._parse()
-        self._header = header + [name for name in columns if name not in header]
+        title, names, cells, numbers = self._load(columns, as_text=True)
+        self._header = names + [name for name in columns if name not in names]
         self.rows = int(np.sum(numbers.get("env_steps", np.zeros(0)) <= steps))
-        kept = [row + [""] * (len(self._header) - len(row)) for row in rows[: self.rows]]
-        write_atomically(self.path, as_csv([self._header, *kept]))
+        text = title + as_csv([self._header])
+        if self.rows:
+            kept = cells.iloc[: self.rows].reindex(columns=range(len(self._header)))
+            text += kept.to_csv(header=False, index=False, lineterminator="\n")
+        write_atomically(self.path, text)
         return {name: numbers.get(name, np.zeros(0))[: self.rows] for name in self._required}
 
     def append(self, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -58,60 +74,106 @@ class Log:
             self.rows += len(rows)
 
     def commit(self) -> int:
-        """The size on disk, once it is all there."""
         sync(self.path)
         return self.path.stat().st_size
 
-    def _parse(
-        self, also: Sequence[str] = ()
-    ) -> tuple[list[str], list[list[str]], dict[str, np.ndarray]]:
+    def _load(self, also: Sequence[str], as_text: bool) -> _Table:
         try:
-            text = self.path.read_text(encoding="utf-8-sig") if self.path.exists() else ""
-            lines = list(enumerate(csv.reader(io.StringIO(text)), 1))
-        except (OSError, UnicodeDecodeError, csv.Error) as error:
-            raise InputError(f"cannot read {self.path} as UTF-8 CSV: {error}") from error
-        if not (lines := [(number, row) for number, row in lines if "".join(row).strip()]):
-            return [], [], {}
-        header = [name.strip() for name in lines[0][1]]
-        others = [name for name in header if name in also]
-        wanted = [n for n in header if n] if self._has_metrics else self._required + others
-        for name in (*self._required, *wanted):
-            if header.count(name) != 1:
-                raise InputError(
-                    f"{self.path} needs one column named {name!r}, but its first line is "
-                    f"{','.join(header)[:80]!r}; it must start with the names, between commas"
-                )
-        rows, numbers, places = [], [], {name: header.index(name) for name in wanted}
-        for number, row in lines[1:]:
-            try:
-                numbers.append(self._numbers(row, places, len(header)))
-                rows.append(row)
-            except ValueError as error:
-                is_torn = number == lines[-1][0] and not text.endswith("\n")
-                if not (is_torn and (len(row) < len(header) or not row[-1])):
-                    raise InputError(f"{self.path}, line {number}: {error}") from None
-        table = np.array(numbers, float).reshape(len(rows), len(wanted))
-        columns = dict(zip(wanted, table.T, strict=True))
-        if (np.diff(columns["env_steps"]) < 0).any():
-            raise InputError(f"{self.path} is out of order; sort it by env_steps")
-        return header, rows, columns
+            data = self.path.read_bytes() if self.path.exists() else b""
+            return self._parse(data, also, as_text) if data.strip() else _Table("", [], None, {})
+        except UnicodeDecodeError as error:
+            raise InputError(f"{self.path} is not UTF-8 text; save it as CSV UTF-8") from error
+        except (OSError, ValueError, csv.Error) as error:
+            raise InputError(f"cannot read {self.path}: {str(error).strip()}") from error
 
-    def _numbers(self, row: list[str], places: dict[str, int], width: int) -> list[float]:
-        if "".join(row[width:]).strip():
-            raise ValueError(f"there are {len(row)} cells for {width} columns")
-        numbers = []
-        for name, place in places.items():
-            cell = row[place].strip() if place < len(row) else ""
-            try:
-                numbers.append(float(cell if cell or name in self._required else "nan"))
-            except ValueError:
-                raise ValueError(f"{name} must be a number, not {cell[:40]!r}") from None
-            if name == "env_steps" and not math.isfinite(numbers[-1]):
-                raise ValueError(f"env_steps must be a count, not {cell!r}")
-        return numbers
+    def _parse(self, data: bytes, also: Sequence[str], as_text: bool) -> _Table:
+        import pandas as pd  # late, because starting a run does not need it
+
+        if not (found := _HEADER.search(data)):
+            raise ValueError("it must be UTF-8 text with a column named 'env_steps'")
+        title, header = data[: found.start()], found[0].decode("utf-8-sig")
+        separator = next((character for character in header if character in ",;\t"), ",")
+        names = self._names(next(csv.reader([header], delimiter=separator)), also)
+        skipped = len(title.splitlines()) + 1
+        may_have_commas = separator != "," or b'"' in data
+        cells = pd.read_csv(
+            io.BytesIO(data.replace("\N{MINUS SIGN}".encode(), b"-")),
+            sep=separator,
+            names=range(len(names) + 1),  # the last is for cells that have no column
+            skiprows=skipped,
+            dtype=str if as_text or may_have_commas else None,
+            keep_default_na=False,
+            na_values=["", "nan", "NaN"],
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+        cells.index = range(skipped + 1, skipped + 1 + len(cells))  # the lines of the file
+        cells = cells.dropna(how="all")
+        if len(extra := cells.pop(len(names)).dropna()):
+            raise ValueError(f"line {extra.index[0]} has more cells than there are names")
+        wanted = {
+            name: place
+            for place, name in enumerate(names)
+            if name in (*self._required, *also) or (name and self._has_metrics)
+        }
+        for name in (*self._required, *wanted):
+            if names.count(name) != 1:
+                raise ValueError(f"it needs one column named {name!r}, and has {header[:80]!r}")
+        if may_have_commas:
+            cells = _with_decimal_points(cells, wanted)
+        # A crash can leave half of the last line.
+        may_be_torn = len(cells) > 0 and data[-1] not in b"\r\n" and pd.isna(cells.iloc[-1, -1])
+        numbers, length = {}, len(cells)
+        for name, place in wanted.items():
+            numbers[name] = np.array(pd.to_numeric(cells[place], errors="coerce"), float)
+            bad = np.isnan(numbers[name]) & (cells[place].notna() | (name in self._required))
+            if name == "env_steps":
+                bad |= ~np.isfinite(numbers[name]) | (numbers[name] != numbers[name].round())
+            if may_be_torn and bad.iloc[-1]:
+                length = len(cells) - 1
+            if len(wrong := cells[place][:length][bad[:length]]):
+                raise _not_a_number(name, wrong)
+        numbers = {name: column[:length] for name, column in numbers.items()}
+        if (np.diff(numbers["env_steps"]) < 0).any():
+            raise ValueError("it is out of order; sort it by env_steps")
+        return _Table(title.decode("utf-8-sig"), names, cells, numbers)
+
+    def _names(self, header: list[str], also: Sequence[str]) -> list[str]:
+        """`Env Steps` is `env_steps`, unless another column is spelt exactly so."""
+        names = [cell.strip() for cell in header]
+        names = [name[1:] if name[:1] == "'" and _FORMULA.match(name) else name for name in names]
+        known = [*self._required, *also]
+        missing = {_letters(name): name for name in known if name not in names}
+        return [name if name in known else missing.get(_letters(name), name) for name in names]
+
+
+def _letters(name: str) -> str:
+    return re.sub("[ _]", "", name.lower())
+
+
+def _with_decimal_points(cells: Any, wanted: dict[str, int]) -> Any:
+    """Commas are decimal if one of them cannot mark thousands, and no number has a point."""
+    steps = cells[wanted["env_steps"]].dropna()
+    if len(grouped := steps[steps.str.fullmatch(_THOUSANDS)]):
+        raise _not_a_number("env_steps", grouped)
+    texts = cells[list(wanted.values())].melt()["value"].dropna().drop_duplicates()
+    is_decimal = texts.str.fullmatch(_DECIMAL_COMMA) & ~texts.str.fullmatch(_THOUSANDS)
+    if not is_decimal.any() or texts.str.contains(".", regex=False).any():
+        return cells
+    return cells.replace(_DECIMAL_COMMA, r"\1.\2", regex=True)
+
+
+def _not_a_number(name: str, cells: Any) -> ValueError:
+    kind = "a whole number" if name == "env_steps" else "a number"
+    text = "" if cells.isna().iloc[0] else str(cells.iloc[0])[:40]
+    if re.search(r"\d[., ]\d{3}|\d,\d", text):
+        kind += ", with one kind of decimal mark and none between thousands"
+    return ValueError(f"line {cells.index[0]}: {name} must be {kind}, not {text!r}")
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe, and so stays text."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
     return text.getvalue()
@@ -120,4 +182,7 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> str:
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return "" if value != value else f"{value:.8g}"
-    return value
+    if not isinstance(value, str):
+        return value
+    text = value.replace("\r", "\n")  # before Python 3.13, csv leaves a lone return unquoted
+    return f"'{text}" if _FORMULA.match(value) else text
