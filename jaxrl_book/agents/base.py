@@ -5,7 +5,7 @@ declares the experience that it needs, and a runner, or your own code, supplies 
 """
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal, get_args
 
 import flax.linen as nn
@@ -21,6 +21,7 @@ from jaxrl_book.agents.parts import (
     self_prediction,
     target_network,
 )
+from jaxrl_book.agents.parts.part import Part
 from jaxrl_book.core import moments
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.experience import Experience
@@ -31,7 +32,7 @@ from jaxrl_book.errors import InputError, require
 from jaxrl_book.networks import flax_modules, own
 from jaxrl_book.networks.layers import Style
 from jaxrl_book.networks.torsos import Torso, check_architecture
-from jaxrl_book.settings import register_floats_as_leaves, setting
+from jaxrl_book.settings import MAIN, register_floats_as_leaves, setting
 from jaxrl_book.shapes import require_key
 
 Acted = tuple[jax.Array, Carry, dict[str, jax.Array]]
@@ -41,10 +42,10 @@ _TorsoName = Literal["auto", "mlp", "nature", "small", "tiny", "minatar", "resid
 _OUR_NETWORK = {"network": get_args(_TorsoName)}
 
 
-class Agent(optimizer.Fields, abc.ABC):
+class Agent(optimizer.Fields, Part, abc.ABC):
     """Float fields are pytree leaves, so `vmap` sweeps them; all the others are static."""
 
-    gamma: float = setting(0.99, "Discount factor.", at_least=0, at_most=1)
+    gamma: float = setting(0.99, "Discount factor.", group=MAIN, at_least=0, at_most=1)
     horizon: int | None = setting(
         None,
         "Steps over which the learning rate and importance exponent anneal. A run sets it to "
@@ -90,8 +91,14 @@ class Agent(optimizer.Fields, abc.ABC):
         None, "Replaces the algorithm's target function."
     )
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    fine_tune: bool = setting(
+        False,
+        "The weights are trained already: take no random warm-up actions, and raise the step size "
+        "from 0 over the first updates. init_from turns it on.",
+    )
+
+    def __init_subclass__(cls, group: str | None = None) -> None:
+        super().__init_subclass__(group)
         register_floats_as_leaves(cls)
 
     @property
@@ -167,6 +174,10 @@ class Agent(optimizer.Fields, abc.ABC):
             since_target_sync=jnp.int32(0),
             spec=spec,
         )
+
+    def for_trained_weights(self, chosen: Collection[str] = ()) -> dict[str, Any]:
+        own = {} if "fine_tune" in chosen else {"fine_tune": True}
+        return super().for_trained_weights(chosen) | own
 
     def initial_carry(self, spec: Spec, streams: int) -> Carry:
         """What `act` passes from step to step, for `streams` environments."""

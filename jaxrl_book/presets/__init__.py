@@ -1,5 +1,7 @@
 """Settings per algorithm: tuned defaults for each family of environments, and named presets."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 from jaxrl_book.core.spec import Continuous, Spec
@@ -27,3 +29,19 @@ def lookup(algo: str, preset: str, family: str) -> dict[str, Any]:
         start = TUNED[algo]["vector"] if family == "continuous" else {}
         return start | TUNED[algo].get(family, {})
     return dict(NAMED[canonical(preset)][algo])
+
+
+def derived(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, tuple[Any, str]]:
+    """The preset's values that must follow a setting that the user chose, each with the reason."""
+    values = {}
+    if "minibatches" in preset and "rollout_length" in chosen:
+        count = math.gcd(preset["minibatches"], chosen["rollout_length"])
+        values["minibatches"] = count, "so that it divides rollout_length"
+    if "n_step" in preset and "trace_length" in chosen:
+        count = min(preset["n_step"], chosen["trace_length"])
+        values["n_step"] = count, "so that it is at most trace_length"
+    return {
+        name: (value, reason)
+        for name, (value, reason) in values.items()
+        if name not in chosen and value != preset[name]
+    }

@@ -7,7 +7,7 @@ import math
 import operator
 import typing
 from collections.abc import Mapping
-from typing import Any, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
 
 import jax
 import numpy as np
@@ -17,6 +17,7 @@ from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.settings.parsing import alternatives, convert, to_text
 
 INT32_MAX = 2**31 - 1
+MAIN = "Main settings"  # the group of those that the textbook discusses
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Rule:
     """
 
     help: str = ""
+    group: str | None = None
     above: float | None = None
     at_least: float | None = None
     at_most: float | None = None
@@ -63,6 +65,9 @@ def setting(default: Any, help: str, **rule: Any) -> Any:
     effect, and it is refused otherwise. It must be above the setting that `exceeds` names. A
     preset's value is lowered to go evenly into the one that `divides` names, and to be at most the
     one that `within` names. A subclass may change the default alone and keep the rule.
+
+    `group` is its heading in `--help` and `config.toml`. By default, that is the name of the class
+    that declares it, or the `group=` among that class's bases.
     """
     for word in rule:
         if word not in (known := [field.name for field in dataclasses.fields(Rule)]):
@@ -91,31 +96,47 @@ def fields_of(cls: type) -> dict[str, Field]:
 @functools.cache
 def _read_fields(cls: type) -> dict[str, Field]:
     hints = typing.get_type_hints(cls)
-    rules = {
-        name: field.metadata["rule"]
-        for base in reversed(cls.__mro__)
-        for name, field in vars(base).get("__dataclass_fields__", {}).items()
-        if "rule" in field.metadata
-    }
+    rules: dict[str, Rule] = {}
+    for base in reversed(cls.__mro__):
+        rules |= vars(base).get("_rules", {})
     return {
-        field.name: Field(hints[field.name], field.default, rules.get(field.name, Rule()))
+        field.name: Field(hints[field.name], field.default, rules[field.name])
         for field in dataclasses.fields(cls)
     }
+
+
+def groups_of(cls: type) -> dict[str, list[str]]:
+    """The names of the fields under each heading: `MAIN`, the class's own, and then its bases'."""
+    groups: dict[str, list[str]] = {MAIN: []}
+    for base in cls.__mro__:
+        groups.setdefault(vars(base).get("_group", MAIN), [])
+    for name, field in fields_of(cls).items():
+        groups.setdefault(str(field.rule.group), []).append(name)
+    return {group: names for group, names in groups.items() if names}
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 class Settings:
     """Base of frozen keyword-only dataclasses that remember which fields were given."""
 
-    def __init_subclass__(cls) -> None:
+    _group: ClassVar[str]
+    _rules: ClassVar[dict[str, Rule]]  # those that the class itself declares
+
+    def __init_subclass__(cls, group: str | None = None) -> None:
         # `gamma = 0.5`, with no annotation, changes the default too.
-        own = inspect.get_annotations(cls)
+        own, inherited = inspect.get_annotations(cls), set[str]()
         for base in cls.__mro__[1:]:
+            inherited |= vars(base).get("_rules", {}).keys()
             if dataclasses.is_dataclass(base) and (bare := vars(cls).keys() - own.keys()):
                 names = bare & {field.name for field in dataclasses.fields(base)}
                 own |= {name: fields_of(base)[name].annotation for name in names}
         cls.__annotations__ = own
         dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)
+        cls._group, cls._rules = group or cls.__name__, {}
+        for field in dataclasses.fields(cls):  # type: ignore[arg-type]
+            if field.name in own and ("rule" in field.metadata or field.name not in inherited):
+                rule = field.metadata.get("rule", Rule())
+                cls._rules[field.name] = dataclasses.replace(rule, group=rule.group or cls._group)
 
     def __init__(self, *positional: Any, **given: Any) -> None:
         if positional:

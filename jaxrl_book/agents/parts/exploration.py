@@ -1,11 +1,12 @@
 """Exploration on a schedule: among action values, or round a continuous action."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 
+from jaxrl_book.agents.parts.part import Part
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Carry, Policy
@@ -29,7 +30,7 @@ _EPSILON = {"at_least": 0, "at_most": 1, "needs": _EPSILON_GREEDY}
 _TEMPERATURE = {"above": 0, "needs": {"exploration": ("boltzmann",)}}
 
 
-class Fields(Settings):
+class Fields(Part, group="Exploration"):
     exploration: Literal["epsilon_greedy", "boltzmann", "greedy"] | Callable[..., jax.Array] = (
         setting(
             "epsilon_greedy",
@@ -63,6 +64,24 @@ class Fields(Settings):
     )
     temperature_start: float = setting(5.0, "Boltzmann temperature at step 0.", **_TEMPERATURE)
     temperature_end: float = setting(0.5, "Temperature after exploration_steps.", **_TEMPERATURE)
+
+    def for_trained_weights(self, chosen: Collection[str] = ()) -> dict[str, Any]:
+        """Explore from the first step as the schedule does at its end."""
+        changes = super().for_trained_weights(chosen)
+        start = {"epsilon_start", "epsilon_start_spread", "temperature_start", "exploration_steps"}
+        if not start.isdisjoint(chosen):
+            return changes
+        if self.exploration == "boltzmann":
+            return changes | {"temperature_start": self.temperature_end}
+        if self.exploration != "epsilon_greedy":
+            return changes
+        changes |= {"exploration_steps": 1, "epsilon_start": self.epsilon_end}
+        if self.epsilon_start_spread is not None:
+            changes["epsilon_start_spread"] = None
+        falls_on = {"epsilon_end", "epsilon_floor_steps"}
+        if self.epsilon_floor is not None and falls_on.isdisjoint(chosen):
+            changes |= {"epsilon_start": self.epsilon_floor, "epsilon_end": self.epsilon_floor}
+        return changes
 
 
 class NoiseFields(Settings):
@@ -133,5 +152,7 @@ def perturb(agent: NoiseFields, spec: Spec, action: jax.Array, key: jax.Array) -
 
 def random_at_first(agent: Any, policy: Policy, action: jax.Array, key: jax.Array) -> jax.Array:
     """A bounded `action` [B, size]; or, until replay's `warmup_steps`, a uniform one instead."""
+    if agent.fine_tune:
+        return action
     uniform = policy.spec.bounded().from_unit(jax.random.uniform(key, action.shape, minval=-1.0))
     return jnp.where(policy.steps.reached(Counter.of(agent.warmup_steps)), action, uniform)

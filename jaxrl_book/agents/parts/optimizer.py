@@ -72,7 +72,7 @@ def gradient(
     return grads, info.replace(metrics=metrics)
 
 
-def step(agent: Fields, state: TrainState, grads: Any, progress: jax.Array) -> TrainState:
+def step(agent: Any, state: TrainState, grads: Any, progress: jax.Array) -> TrainState:
     reported, grads = grads, own.only_weights(grads)
     if agent.max_grad_norm is not None:
         norm = jnp.sqrt(optax.tree.vdot(grads, grads))
@@ -81,5 +81,7 @@ def step(agent: Fields, state: TrainState, grads: Any, progress: jax.Array) -> T
     change, opt_state = update(all_at_once(grads), state.opt_state, state.params)
     if isinstance(agent.optimizer, str):
         change = optax.tree.scale(-rate(agent, progress), change)
+    if agent.fine_tune:
+        change = optax.tree.scale(jnp.minimum((state.updates + 1) / 500, 1.0), change)
     params = own.with_statistics(optax.apply_updates(state.params, change), state.params, reported)
     return state.replace(params=params, opt_state=opt_state, updates=state.updates + 1)
