@@ -23,8 +23,8 @@ from jaxrl_book.runners.compiled import pure
 from jaxrl_book.runners.select import Layout
 from jaxrl_book.runs import launch
 from jaxrl_book.runs.display import Display
-from jaxrl_book.runs.options import RunOptions
-from jaxrl_book.runs.plan import make_plan, resolve_env
+from jaxrl_book.runs.options import RunOptions, resolve_env
+from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.runs.storage.files import as_path
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.runs.trained_start import TrainedStart
@@ -117,17 +117,20 @@ def resume(
     env: Any = None,
     callback: Callback | None = None,
     hook: Hook | None = None,
+    trust: bool = False,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
     """Go on from a run's last good checkpoint. `steps` is the new total.
 
     Pass `agent`, `env` and `env_kwargs` only if they held Python objects, which a run folder never
-    stores. They must be what the run began with.
+    stores. They must be what the run began with. A module that the folder names is imported only
+    if you have trained with it yourself, or say that you `trust` it.
     """
     path, display = as_path("path", path), _display(quiet)
-    plan = launch.resume(path, settings, display, _watchers(callback, hook), agent, env)
-    return Run(launch.own_folder(path), plan.agent, source=plan.source)
+    watchers, trust = _watchers(callback, hook), _switch("trust", trust)
+    plan = launch.resume(path, settings, display, watchers, agent, env, trust=trust)
+    return Run(launch.own_folder(path), plan.agent, source=plan.source, trust=trust)
 
 
 def load(
@@ -137,6 +140,7 @@ def load(
     env: Any = None,
     env_kwargs: dict[str, Any] | None = None,
     checkpoint: str | int = "last",
+    trust: bool = False,
 ) -> Run:
     """Open a run folder at its `best` or `last` checkpoint, or at a step.
 
@@ -144,7 +148,8 @@ def load(
     """
     if not (env is None or isinstance(env, tuple) or callable(env) or hasattr(env, "step")):
         require("env", env, str, "a name, an environment in JAX or a function that makes one")
-    return Run(RunFolder(as_path("path", path)), agent, env, env_kwargs, checkpoint=checkpoint)
+    folder, trust = RunFolder(as_path("path", path)), _switch("trust", trust)
+    return Run(folder, agent, env, env_kwargs, checkpoint=checkpoint, trust=trust)
 
 
 def make_agent(algo: str, env: Any, *, preset: str = "default", **settings: Any) -> Agent:
@@ -229,4 +234,8 @@ def _watchers(callback: Callback | None, hook: Hook | None) -> Watchers:
 
 
 def _display(quiet: bool) -> Display:
-    return Display(bool(require("quiet", quiet, int | np.bool_ | None, "True or False")))
+    return Display(_switch("quiet", quiet))
+
+
+def _switch(name: str, value: Any) -> bool:
+    return bool(require(name, value, int | np.bool_ | None, "True or False"))

@@ -1,14 +1,22 @@
-"""Tell Python objects apart across processes, without being able to make them again."""
+"""Tell Python objects apart across processes, without being able to make them again.
 
+Code counts by its syntax tree, so neither comments, layout nor the version of Python matter.
+"""
+
+import ast
 import dataclasses
 import functools
+import hashlib
 import inspect
+import linecache
+import sys
 import types
 import zlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-_DEEPEST = 6
-_LIBRARIES = ("jaxrl_book", "builtins", "abc", "typing", "flax", "jax", "numpy", "gymnasium")
+_DEEPEST, _LONGEST_ARGUMENTS = 6, 200
+_LIBRARIES = {"jaxrl_book", "flax", "jax", "numpy", "optax", "gymnasium", *sys.stdlib_module_names}
 
 
 class Fingerprint(NamedTuple):
@@ -18,11 +26,17 @@ class Fingerprint(NamedTuple):
     arguments: str
     digest: str
 
+    def whole_arguments(self) -> list[str]:
+        """Each `name=value`, less one that was cut short."""
+        pieces = self.arguments.split(", ")
+        whole = pieces[:-1] if len(self.arguments) == _LONGEST_ARGUMENTS else pieces
+        return [piece for piece in whole if "=" in piece]
+
 
 def fingerprint(thing: Any) -> Fingerprint:
     plain = (f"{name}={value!r}" for name, value in _bound(thing).items() if _is_plain(value))
-    digest = zlib.crc32(_contents(thing, _DEEPEST).encode(errors="replace"))
-    return Fingerprint(_name(thing), ", ".join(plain)[:200], f"{digest:08x}")
+    digest = hashlib.sha256(_contents(thing, _DEEPEST).encode()).hexdigest()[:10]
+    return Fingerprint(_name(thing), ", ".join(plain)[:_LONGEST_ARGUMENTS], digest)
 
 
 def _name(thing: Any) -> str:
@@ -47,7 +61,7 @@ def _bound(thing: Any) -> dict[str, Any]:
         return _captured(thing)
     if inspect.isclass(thing):
         members = [vars(base).items() for base in reversed(thing.__mro__) if _is_users(base)]
-        found = {name: getattr(member, "fget", member) for own in members for name, member in own}
+        found = {name: _function_of(member) for own in members for name, member in own}
         return {name: x for name, x in found.items() if inspect.isfunction(x) and _is_written(x)}
     if isinstance(thing, dict):
         return {str(key): value for key, value in thing.items()}
@@ -63,37 +77,118 @@ def _bound(thing: Any) -> dict[str, Any]:
 
 def _captured(function: types.FunctionType) -> dict[str, Any]:
     code, defaults = function.__code__, function.__defaults__ or ()
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    found = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
+    found.pop("__class__", None)
+    if not _is_users(function):
+        return {"": function.__wrapped__} if hasattr(function, "__wrapped__") else found
     last_names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
-    found = dict(zip(last_names, defaults, strict=True)) | (function.__kwdefaults__ or {})
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        if name != "__class__" and cell != types.CellType():  # an empty cell has no contents
-            found[name] = cell.cell_contents
-    visible = function.__globals__ if _is_users(function) else {}
-    used = {name: visible[name] for name in code.co_names if name in visible}
-    return found | {name: value for name, value in used.items() if not inspect.ismodule(value)}
+    names = sorted({name for inner in _nested(code) for name in inner.co_names})
+    visible = function.__globals__
+    used = {n: visible[n] for n in names if n in visible and not n.startswith("__")}
+    used = {name: value for name, value in used.items() if not inspect.ismodule(value)}
+    given = dict(zip(last_names, defaults, strict=True)) | (function.__kwdefaults__ or {})
+    return given | found | used
 
 
 def _contents(thing: Any, depth: int) -> str:
     if _is_plain(thing):
-        return repr(thing)
+        return ascii(thing)
     if hasattr(thing, "dtype") and hasattr(thing, "tobytes") and not inspect.isclass(thing):
         return str(zlib.crc32(thing.tobytes()))
+    if isinstance(thing, set | frozenset):
+        return str(sorted(_contents(item, depth) for item in thing))
     if inspect.iscode(thing):
         constants = [_contents(constant, depth) for constant in thing.co_consts]
-        return repr((thing.co_code, thing.co_names, constants))
-    own = _contents(thing.__code__, depth) if inspect.isfunction(thing) else ""
+        return ascii((thing.co_code, thing.co_names, constants))
+    own = ""
+    if inspect.isfunction(thing) and _is_users(thing):
+        # Only bytecode is left of what was typed at a prompt, or edited since its import.
+        own = _syntax_of(thing) or _contents(thing.__code__, depth)
+    elif inspect.isfunction(thing):
+        own = thing.__qualname__
     bound = _bound(thing).items() if depth else ()
-    return repr((_name(thing), own, [(name, _contents(x, depth - 1)) for name, x in bound]))
+    return ascii((_name(thing), own, sorted((str(n), _contents(x, depth - 1)) for n, x in bound)))
+
+
+def _syntax_of(function: types.FunctionType) -> str | None:
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    definitions, compiled = _parsed("".join(linecache.getlines(code.co_filename)))
+    if code not in compiled:
+        return None
+    places = {(line, column) for line, _, column, end in code.co_positions() if end}
+    # Several lambdas may share a line: ours is the innermost that holds all our instructions.
+    ours = [
+        node
+        for node in definitions
+        if getattr(node, "name", "<lambda>") == code.co_name
+        and min(n.lineno for n in (node, *getattr(node, "decorator_list", ())))
+        == code.co_firstlineno
+        and (not isinstance(node, ast.Lambda) or all(_holds(node.body, at) for at in places))
+    ]
+    return ascii(_plain_tree(ours[-1])) if ours else None
+
+
+def _holds(node: Any, place: Any) -> bool:
+    return (node.lineno, node.col_offset) <= place < (node.end_lineno, node.end_col_offset)
+
+
+@functools.lru_cache(32)
+def _parsed(source: str) -> tuple[list[Any], set[types.CodeType]]:
+    """A file's functions, the outer ones first, and the code that it compiles to."""
+    try:
+        tree = ast.parse(source)
+        compiled = compile(tree, "", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return [], set()
+    definitions = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.Lambda)]
+    return definitions, set(_nested(compiled))
+
+
+def _plain_tree(node: Any) -> Any:
+    """Without docstrings, and without the empty fields that differ between versions of Python."""
+    if isinstance(node, list):
+        return [_plain_tree(item) for item in node if not _says_nothing(item)]
+    if not isinstance(node, ast.AST):
+        return node
+    if isinstance(node, ast.JoinedStr):  # some versions pad it with empty text
+        return _plain_tree([part for part in node.values if getattr(part, "value", None) != ""])
+    fields = [(name, x) for name, x in sorted(ast.iter_fields(node)) if x not in (None, [])]
+    return type(node).__name__, [(name, _plain_tree(x)) for name, x in fields]
+
+
+def _says_nothing(node: Any) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
+def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _nested(inner)
 
 
 def _numbered(items: Any) -> dict[str, Any]:
     return {str(index): item for index, item in enumerate(items)}
 
 
+def _function_of(member: Any) -> Any:
+    if isinstance(member, staticmethod | classmethod):
+        return member.__func__
+    return getattr(member, "fget", member)
+
+
 def _is_users(thing: Any) -> bool:
-    return (thing.__module__ or "").partition(".")[0] not in _LIBRARIES
+    """A library's wrapper takes the `__module__` of what it wraps, but has its own globals."""
+    module = thing.__globals__.get("__name__") if inspect.isfunction(thing) else thing.__module__
+    return (module or "").partition(".")[0] not in _LIBRARIES
 
 
 def _is_written(function: types.FunctionType) -> bool:
-    """As opposed to made by `dataclasses`."""
-    return function.__name__ in ("__init__", "__call__") or not function.__name__.startswith("__")
+    """As opposed to made by `dataclasses`, or added by a library."""
+    inner = inspect.unwrap(function)
+    if not inspect.isfunction(inner) or not _is_users(inner):
+        return False
+    if inner.__name__ == "__init__":
+        return not inner.__code__.co_qualname.startswith("__create_fn__")
+    return inner.__name__ == "__call__" or not inner.__name__.startswith("__")

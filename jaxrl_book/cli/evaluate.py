@@ -13,6 +13,7 @@ def main(argv: list[str]) -> None:
     parser = Parser("evaluate", "Play a saved run's agent, and report its raw returns.")
     parser.add_argument("run", metavar="DIR", help="Run folder.")
     parser.add_checkpoint()
+    parser.add_trust()
     parser.add_argument("--episodes", metavar="N", default=10, help="Episodes to play. [10]")
     parser.add_argument("--seed", metavar="S", default=0, help="Seed of the episodes. [0]")
     parser.add_argument("--sample", action="store_true", help="Act as in training, not greedily.")
@@ -36,7 +37,7 @@ def main(argv: list[str]) -> None:
     how = {"sample": "sample" in args, "epsilon": args["epsilon"]}
     # An environment that prints must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        run = load(args["run"], checkpoint=args["checkpoint"])
+        run = load(args["run"], checkpoint=args["checkpoint"], trust="trust" in args)
         played = run.play(args["episodes"], args["seed"], **how)
         if "video" in args:
             score = run.record(args["video"], args["seed"], beliefs="beliefs" in args, **how)

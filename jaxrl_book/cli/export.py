@@ -10,13 +10,15 @@ def main(argv: list[str]) -> None:
     parser.add_argument("run", metavar="DIR", help="Run folder.")
     parser.add_argument("--out", metavar="FILE", required=True, help="File to write.")
     parser.add_checkpoint()
+    parser.add_trust()
     args = parser.parse(argv)
 
     import jax
 
     from jaxrl_book.api import load
 
-    run, path = load(args["run"], checkpoint=args["checkpoint"]), Path(args["out"]).expanduser()
+    run = load(args["run"], checkpoint=args["checkpoint"], trust="trust" in args)
+    path = Path(args["out"]).expanduser()
     run.export(path)
     program = jax.export.deserialize(bytearray(path.read_bytes()))
     inputs = jax.tree.unflatten(program.in_tree, [x.str_short() for x in program.in_avals])[0]

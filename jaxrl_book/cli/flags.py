@@ -30,6 +30,10 @@ class Parser(argparse.ArgumentParser):
         words = "best, last, or the step of one that was kept. [last]"
         self.add_argument("--checkpoint", metavar="WHICH", default="last", help=words)
 
+    def add_trust(self) -> None:
+        words = "Import the modules that the folder names, although you did not train with them."
+        self.add_argument("--trust", action="store_true", help=words)
+
     def add_folders(self) -> None:
         self.add_argument(
             "folders", nargs="+", metavar="DIR", help="Runs, sweeps, or their parents."

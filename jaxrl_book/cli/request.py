@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jaxrl_book import presets
@@ -11,6 +12,7 @@ from jaxrl_book.errors import InputError
 from jaxrl_book.runs.algorithms import agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.options import RunOptions
 from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.trust import require_trusted
 from jaxrl_book.settings import fields_of
 
 _HEAD = ("algo", "env", "preset")
@@ -41,8 +43,9 @@ def read_request(
     parser.add_argument("--env", metavar="NAME", help="Pong, CartPole-v1, module:Id-v0, ...")
     parser.add_argument("--preset", metavar="NAME", help="default, reference, ... [default]")
     parser.add_argument("--config", metavar="FILE", help="TOML settings, which flags override.")
+    parser.add_trust()
     command, _ = parser.parse_some(argv)
-    from_file = config.read(command["config"]) if "config" in command else {}
+    from_file = _read_config(command) if "config" in command else {}
     command = {name: str(from_file.pop(name)) for name in _HEAD if name in from_file} | command
 
     algo = command.get("algo", "")
@@ -67,6 +70,17 @@ def read_request(
         inherited = earlier if isinstance(earlier := from_file.get(name), dict) else {}
         flags[name] = inherited | parse_table(flag_for(name), flags[name])
     return Request(command, (from_file, flags), cls)
+
+
+def _read_config(command: dict[str, Any]) -> dict[str, Any]:
+    """One that is part of a run folder is trusted no more than the folder is."""
+    settings = config.read(path := Path(command["config"]))
+    if path.with_name("spaces.json").exists():
+        used = {name: value for name, value in settings.items() if name not in command}
+        for name in used.keys() & _HEAD:
+            used[name] = [text := str(used[name]), *text.split(",")]  # a sweep splits it
+        require_trusted(used, path, "trust" in command)
+    return settings
 
 
 def _explain_foreign_flag(word: str, cls: type[Agent] | None, resuming: bool) -> None:

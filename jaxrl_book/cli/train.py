@@ -73,7 +73,7 @@ def _resume(request: Request) -> None:
     folder.require_run()
     _set_up_devices(command, folder.read_config() | flags)
     path, again = command["resume"], _resume_command(command["resume"], command)
-    launch.resume(path, flags, Display(), **_tuning(), command=again)
+    launch.resume(path, flags, Display(), **_tuning(), command=again, trust="trust" in command)
 
 
 def _tuning() -> dict[str, Any]:
@@ -89,6 +89,8 @@ def _resume_command(path: str | Path, command: dict[str, Any]) -> str:
     words += [
         word for name in _CLUSTER if name in command for word in (flag_for(name), command[name])
     ]
+    if "trust" in command:
+        words.append("--trust")
     return shlex.join(map(str, words))
 
 

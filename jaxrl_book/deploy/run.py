@@ -19,7 +19,13 @@ from jaxrl_book.errors import InputError
 from jaxrl_book.runners import evaluation
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.options import MOST_EPISODES, RunOptions
-from jaxrl_book.runs.saved import saved_settings, saved_source
+from jaxrl_book.runs.saved import (
+    describe_edit,
+    edits,
+    saved_settings,
+    saved_source,
+    trained_settings,
+)
 from jaxrl_book.runs.storage.files import as_path, require_place_for, write_atomically
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.runs.storage.tables import Log
@@ -50,17 +56,20 @@ class Run:
         env_kwargs: dict[str, Any] | None = None,
         source: Source | None = None,
         checkpoint: str | int = "last",
+        trust: bool = False,
     ) -> None:
         folder.require_run()
         self.path: Path = folder.path
-        self.config: dict[str, Any] = folder.read_config()
+        self.config: dict[str, Any] = trained_settings(folder)
         self.summary: dict[str, Any] = folder.read_summary()
-        self.agent, self._options = saved_settings(folder, agent, env_kwargs)
+        self.agent, self._options = saved_settings(folder, agent, env_kwargs, trust)
         logs = (_read_now(log, logged_names(self._options.info_keys)) for log in folder.logs)
         self._metrics, self._episodes, self._evaluations = logs
         self._codec, warn = folder.read_codec(), Display().warn
+        for name, value in edits(folder).items() if source is None else ():
+            warn(describe_edit(folder, name, value))
         self._find_source: Callable[[], Source] = lambda: (
-            source or saved_source(folder, self._options, env, warn)
+            source or saved_source(folder, self._options, env, warn, trust)
         )
         chosen = folder.checkpoints.choose(checkpoint, warn)
         like = jax.eval_shape(lambda: self.agent.init(jax.random.PRNGKey(0), self._codec.spec))

@@ -16,10 +16,13 @@ from jaxrl_book.runs.options import RESUMABLE
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.resuming import latest_checkpoint
 from jaxrl_book.runs.saved import (
-    differences,
+    changed_objects,
+    describe_edit,
+    edits,
     require_same_environment,
     saved_settings,
     saved_source,
+    trained_settings,
 )
 from jaxrl_book.runs.session import Session
 from jaxrl_book.runs.storage import config
@@ -28,6 +31,7 @@ from jaxrl_book.runs.trend import late_rise
 from jaxrl_book.runs.watching import Watchers
 
 _NOBODY = Watchers()
+_MAY_CHANGE = (*RESUMABLE, "horizon")
 
 
 def own_folder(path: str | Path, number: int | None = None) -> RunFolder:
@@ -70,26 +74,28 @@ def resume(
     env: Any = None,
     once_checked: Callable[[Plan], None] = lambda _: None,
     command: str | None = None,
+    trust: bool = False,
 ) -> Plan:
     folder = own_folder(path)
     folder.require_run()
-    changes = dict(changes)
-    agent, options = saved_settings(folder, agent, changes.pop("env_kwargs", None))
+    edited, changes = edits(folder), dict(changes)
+    agent, options = saved_settings(folder, agent, changes.pop("env_kwargs", None), trust)
+    changes = {name: edited.pop(name) for name in _MAY_CHANGE if name in edited} | changes
     for_agent, for_run = split(type(agent), changes)
-    if fixed := [name for name in changes if name not in (*RESUMABLE, "horizon")]:
+    if fixed := [name for name in changes if name not in _MAY_CHANGE]:
         raise InputError(
             f"{fixed[0]} cannot change when a run is resumed; only {', '.join(RESUMABLE)} and "
             f"horizon can"
         )
     if (processes := folder.read_summary().get("processes")) not in (None, jax.process_count()):
         raise InputError(f"this run has {processes} process(es); resume it with as many")
-    source = saved_source(folder, options, env, display.warn)
+    source = saved_source(folder, options, env, display.warn, trust)
     if env is not None:
         require_same_environment(folder, source, options.backend)
     agent, resumed = agent.replace(**for_agent), options.replace(**for_run)
     if agent.horizon is None:
         agent = agent.replace(horizon=resumed.steps)
-    plan = Plan(agent, resumed, source, folder.read_config()["preset"])
+    plan = Plan(agent, resumed, source, trained_settings(folder)["preset"])
     plan.check()
     once_checked(plan)
     with locked(folder.path):
@@ -99,7 +105,9 @@ def resume(
                 f"steps is the new total, and this run has already taken {checkpoint.steps:,}"
             )
         plan = plan if checkpoint else plan.with_trained_start(display.warn)
-        for difference in differences(folder, plan.objects()):
+        for name, value in edited.items():
+            display.warn(f"{describe_edit(folder, name, value)} For that, see --init-from.")
+        for difference in changed_objects(folder, plan.objects()):
             display.warn(difference)
         _announce(plan, folder, display)
         Session(

@@ -1,9 +1,14 @@
 """The settings of a run that are not the agent's."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
+from jaxrl_book.envs import resolve
+from jaxrl_book.envs.sources import Source
+from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.evaluation import ActionSelection
+from jaxrl_book.runs.storage import config
 from jaxrl_book.settings import Settings, setting
 
 MOST_EPISODES = 10**6
@@ -127,3 +132,19 @@ RESUMABLE = (
     "stop_at_return",
     "tensorboard",
 )
+
+
+def resolve_env(
+    env: Any,
+    options: RunOptions,
+    threaded: bool,
+    notify: Callable[[str], None],
+    saved: Codec | None = None,
+) -> Source:
+    """A `saved` run reads its observations as it always did."""
+    if isinstance(env, str) and env == config.CUSTOM:
+        raise InputError("this run's environment was given in Python; pass it again as env=")
+    chosen = {name: getattr(options, name) for name in resolve.SETTINGS}
+    return resolve.resolve(
+        env, resolve.EnvOptions(**chosen, threaded=threaded, saved=saved), notify
+    )

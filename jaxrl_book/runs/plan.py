@@ -14,18 +14,18 @@ from jaxrl_book.agents import BUILT_IN, Agent
 from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.backend import hardware
 from jaxrl_book.core.experience import Replayed
-from jaxrl_book.envs import obs_options, resolve
+from jaxrl_book.envs import obs_options
 from jaxrl_book.envs.sources import AtariSource, Source
-from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.fingerprints import fingerprint
 from jaxrl_book.runners.abstract_shapes import heeds_masks
 from jaxrl_book.runners.select import Layout, has_workers
 from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
-from jaxrl_book.runs.options import RESUMABLE, RunOptions
+from jaxrl_book.runs.options import RESUMABLE, RunOptions, resolve_env
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import Origin, RunFolder
 from jaxrl_book.runs.trained_start import TrainedStart
+from jaxrl_book.runs.trust import remember_as_own
 from jaxrl_book.settings import Settings, fields_of
 from jaxrl_book.settings.parsing import canonical
 
@@ -70,8 +70,6 @@ class Plan:
         options = _savable(self.options, self.options.in_effect())
         if self.layout.is_compiled or has_workers(self.agent):
             options.pop("max_lag", None)
-        if self.options.replay_on == "auto":
-            del options["replay_on"]
         if self.source.codec.masks:
             options["action_masks"] = True
         if isinstance(self.source, AtariSource):
@@ -89,15 +87,12 @@ class Plan:
 
     def write_setup(self, folder: RunFolder) -> None:
         objects = {name: fingerprint(thing) for name, thing in self.objects().items()}
-        folder.write_setup(
-            self.source.codec, Origin(self.to_config(), objects, self.source.identity)
-        )
+        remember_as_own(settings := self.to_config())
+        folder.write_setup(self.source.codec, Origin(settings, objects, self.source.identity, {}))
 
     def changes(self) -> dict[str, Any]:
         """The settings that a resume may have changed, as `config.toml` holds them."""
         options = {name: getattr(self.options, name) for name in RESUMABLE}
-        for name in {"replay_on", "env_processes"} - self.options.given().keys():
-            del options[name]
         return _savable(self.options, options) | {"horizon": self.agent.horizon}
 
     def schedules_at(self, steps: int) -> str:
@@ -182,18 +177,6 @@ class Plan:
 def _savable(settings: Settings, values: dict[str, Any]) -> dict[str, Any]:
     fields = fields_of(type(settings))
     return {name: config.savable(name, x, fields[name].annotation) for name, x in values.items()}
-
-
-def resolve_env(
-    env: Any, options: RunOptions, threaded: bool, notify: Notify, saved: Codec | None = None
-) -> Source:
-    """A `saved` run reads its observations as it always did."""
-    if isinstance(env, str) and env == config.CUSTOM:
-        raise InputError("this run's environment was given in Python; pass it again as env=")
-    chosen = {name: getattr(options, name) for name in resolve.SETTINGS}
-    return resolve.resolve(
-        env, resolve.EnvOptions(**chosen, threaded=threaded, saved=saved), notify
-    )
 
 
 def make_plan(

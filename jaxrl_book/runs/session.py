@@ -84,7 +84,7 @@ class Session:
         for plan, folder, checkpoint in zip(
             self._plans, self._folders, self._checkpoints, strict=True
         ):
-            folder.update_config(plan.changes())
+            folder.record_changes(plan.changes())
             folder.make_way_after(checkpoint.steps if checkpoint else -1, self._display.warn)
             self._recorders.append(
                 Recorder(plan, folder, runner.metric_names, checkpoint, self._began)

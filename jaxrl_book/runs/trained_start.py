@@ -11,6 +11,7 @@ from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.errors import InputError
+from jaxrl_book.runs.saved import trained_settings
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.runs.storage.state_files import named
 from jaxrl_book.settings.parsing import to_text
@@ -40,7 +41,7 @@ class TrainedStart:
     def of_folder(cls, path: str, checkpoint: str, notify: Any) -> "TrainedStart":
         (folder := RunFolder(path)).require_run()
         arrays = folder.checkpoints.choose(checkpoint, notify).arrays()
-        return cls(path, folder.read_codec().spec, arrays, folder.read_config())
+        return cls(path, folder.read_codec().spec, arrays, trained_settings(folder))
 
     def check(self, agent: Agent, spec: Spec, settings: dict[str, Any]) -> list[str]:
         """Refuse a misfit, and return warnings. `settings` are the new run's, as saved."""

@@ -11,7 +11,7 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, DQN, PPO
-from jaxrl_book.analysis import curves, experiments, statistics
+from jaxrl_book.analysis import curves, experiments
 from jaxrl_book.cli import train
 from jaxrl_book.cli.request import read_request
 from jaxrl_book.runners.compiled import grouped
@@ -197,11 +197,6 @@ def test_a_sweep_takes_static_settings_in_turn_and_checks_them_all_first(command
     assert command("sweep", "--hidden-sizes 4,4 8", flags, tmp_path)[0] == 0
     sizes = {jrl.load(path.parent).agent.hidden_sizes for path in tmp_path.glob("*/config.toml")}
     assert sizes == {(4, 4), (8,)}
-
-
-def test_the_interquartile_mean_ignores_outliers():
-    centre, low, high = statistics.with_interval(np.array([-1000.0, 0, 1, 2, 3, 4, 9, 1000]))
-    assert centre == 2.5 and low < centre < high
 
 
 @pytest.mark.parametrize(

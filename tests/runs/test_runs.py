@@ -15,20 +15,7 @@ from jaxrl_book.runs.storage import large_arrays
 from jaxrl_book.runs.storage.folder import locked
 from tests import tiny_envs
 from tests.helpers import finish, rows_in, same, small, spawn, wait_until
-
-SETTINGS = {
-    "hidden_sizes": 8,
-    "normalize_obs": True,
-    "warmup_steps": 50,
-    "replay_capacity": 400,
-    "batch_size": 8,
-    "num_envs": 2,
-    "steps": 1_500,
-    "log_every": 100,
-    "checkpoint_every": 500,
-    "eval_episodes": 2,
-}
-FLAGS = " ".join(f"--{name} {value}" for name, value in SETTINGS.items())
+from tests.runs.helpers import FLAGS, SETTINGS
 
 
 @pytest.fixture(scope="module")

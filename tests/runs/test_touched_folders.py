@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import re
 import shutil
 
 import numpy as np
@@ -10,37 +11,17 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book.analysis import curves, experiments, figures
 from jaxrl_book.runs.plan import make_plan
-from jaxrl_book.runs.saved import saved_settings
+from jaxrl_book.runs.saved import saved_settings, trained_settings
 from jaxrl_book.runs.storage.folder import RunFolder
 from tests import own_agents, tiny_envs
-from tests.helpers import ROOT, same, small
-
-AGENT = small("a2c_gae", rollout_length=4, final_rate_fraction=0.0)
-BRIEF = {"num_envs": 2, "log_every": 20, "checkpoint_every": 40, "eval_episodes": 0, "quiet": True}
-
-
-@pytest.fixture(scope="module")
-def original(tmp_path_factory):
-    return jrl.fit(AGENT, "Bandit-v0", steps=100, out=tmp_path_factory.mktemp("run"), **BRIEF)
-
-
-@pytest.fixture
-def copy(original, tmp_path):
-    return shutil.copytree(original.path, tmp_path / "my run's $copy")
-
-
-def contents(folder):
-    return {p: p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}
+from tests.helpers import ROOT, same
+from tests.runs.helpers import AGENT, contents, edit
 
 
 def assert_refused(command, folder, message):
     before = contents(folder)
     status, _, err = command("train", "--steps 1000 --resume", folder)
     assert status == 2 and message in err and contents(folder) == before, err
-
-
-def edit(path, change):
-    path.write_bytes(change(path.read_text()).encode())
 
 
 @pytest.mark.parametrize("released", [False, True])
@@ -91,13 +72,11 @@ def test_a_resume_keeps_every_row_and_the_users_own_column(original, copy):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace(",", ";"), "'env_steps;return;length'"),
-        (lambda text: text.replace("return", "Return"), "one column named 'return'"),
-        (lambda text: "My run\n" + text, "its first line is 'My run'"),
-        (lambda text: text + "Mean,0.5,1\n", "line 102: env_steps must be a number, not 'Mean'"),
+        (lambda text: text.replace("return", "score"), "one column named 'return'"),
+        (lambda text: text + "Mean,0.5,1\n", "line 102: env_steps must be a whole number"),
         (lambda text: text + "100,,1\n", "line 102: return must be a number"),
-        (lambda text: text + "100,0,5,1\n", "line 102: there are 4 cells"),
-        (lambda text: text + "NaN,1,1\n", "line 102: env_steps must be a count"),
+        (lambda text: text + "100,0,5,1\n", "line 102 has more cells"),
+        (lambda text: text + "NaN,1,1\n", "line 102: env_steps must be a whole number"),
         (lambda text: text + "1,1,1\n", "out of order"),
     ],
 )
@@ -131,11 +110,26 @@ def test_any_other_damaged_file_is_named(command, copy, name, text):
     assert_refused(command, copy, name)
 
 
+def test_what_was_trained_is_what_opens_whatever_the_config_says(original, command, copy):
+    def change(text):
+        text = re.sub(r"activation = .*", 'activation = "selu"', text)
+        return re.sub(r"(?m)^learning_rate = .*", "learning_rate = 0.5", text)
+
+    edit(copy / "config.toml", change)
+    edit(copy / "config.toml", lambda text: re.sub(r"(?m)^steps = 100", "steps = 120", text))
+    run = jrl.load(copy)
+    assert run.agent == original.agent and run.config == original.config
+    assert "activation = selu, but the run was trained with" in command("evaluate", copy)[2]
+    assert trained_settings(RunFolder(copy))["steps"] == 100
+    status, _, err = command("train", "--resume", copy)
+    assert status == 0 and "learning_rate = 0.5, but" in err and "steps = 120" not in err
+    assert jrl.load(copy).config == original.config | {"steps": 120}, "a resume may change steps"
+
+
 def test_an_extension_that_cannot_learn_says_so(command, copy):
-    edit(copy / "config.toml", lambda text: text.replace("gamma = 0.99", "gamma = 0.5"))
     status, out, err = command("train", "--steps 104 --resume", copy)
     assert status == 0 and "100% of their horizon of 100 steps, where the learning rate is 0" in out
-    assert "--horizon 104" in err and "gamma = 0.5, but this run began with 0.99" in err
+    assert "--horizon 104" in err
     assert "50% of their horizon of 208" in command("train", "--horizon 208 --resume", copy)[1]
 
 

@@ -13,19 +13,14 @@ import jaxrl_book as jrl
 from jaxrl_book.runs.storage.checkpoints import Checkpoints
 from tests import tiny_envs
 from tests.helpers import same
-from tests.runs.test_runs import FLAGS, SETTINGS
+from tests.runs.helpers import FLAGS, SETTINGS, kept
 
-# The programs of these are those of test_runs, so they compile once for both.
 RUN = SETTINGS | {"checkpoint_every": None, "steps": 1_500}
 
 
 def means(run):
     steps, returns = run.evaluations["env_steps"], run.evaluations["return"]
     return {int(at): returns[steps == at].mean() for at in np.unique(steps)}
-
-
-def kept(path):
-    return sorted(Checkpoints(path / "checkpoints").steps())
 
 
 @pytest.fixture(scope="module")

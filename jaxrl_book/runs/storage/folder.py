@@ -12,7 +12,7 @@ import filelock
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.fingerprints import Fingerprint
-from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.storage import config, migrate
 from jaxrl_book.runs.storage.checkpoints import Checkpoints
 from jaxrl_book.runs.storage.files import check_version, read_json, write_atomically, write_json
 from jaxrl_book.runs.storage.tables import Log
@@ -47,11 +47,12 @@ def locked(path: Path) -> Iterator[None]:
 
 
 class Origin(NamedTuple):
-    """How a run began, beyond what `config.toml` can say. Release 0.1.0 recorded none of it."""
+    """What a run began with, and the `changes` of its last resume. People edit `config.toml`."""
 
     settings: dict[str, Any]
     objects: dict[str, Fingerprint]
     environment: str | None
+    changes: dict[str, Any]
 
 
 class RunFolder:
@@ -89,16 +90,17 @@ class RunFolder:
             check_version(summary, self.path)
 
     def write_setup(self, codec: Codec, origin: Origin) -> None:
-        objects = {name: found._asdict() for name, found in origin.objects.items()}
-        text = config.dumps(origin.settings)
-        record = {"config": text, "objects": objects, "environment": origin.environment}
-        write_json(self.path / "origin.json", record)
+        self._write_origin(origin)
         write_json(self.path / "spaces.json", dataclasses.asdict(codec))
-        write_atomically(self.config, text)
+        write_atomically(self.config, config.dumps(origin.settings))
 
-    def update_config(self, changes: dict[str, Any]) -> None:
-        if (saved := self.read_config()) != (saved | changes):
+    def record_changes(self, changes: dict[str, Any]) -> None:
+        """Note the settings that a run goes on with. Other edits of the config stay in it."""
+        saved, origin = self.read_config(), self.read_origin()
+        if saved != saved | changes:
             write_atomically(self.config, config.dumps(saved | changes))
+        if not origin.settings or origin.changes != changes:
+            self._write_origin(origin._replace(settings=origin.settings or saved, changes=changes))
 
     def make_way_after(self, steps: int, notify: Callable[[str], None]) -> None:
         """Before a run goes on from `steps`. If it had saved further on, its logs are kept."""
@@ -112,18 +114,20 @@ class RunFolder:
         return config.read(self.config)
 
     def read_origin(self) -> Origin:
-        if not (path := self.path / "origin.json").exists():
-            return Origin({}, {}, None)
-        record = read_json(path, config=str, objects=dict, environment=str)
+        path = self.path / "origin.json"
+        found = read_json(path, config=str, objects=dict) if path.exists() else None
+        record = migrate.origin_record(found, self.read_config())
         try:
-            objects = {name: Fingerprint(**found) for name, found in record["objects"].items()}
-        except TypeError as error:
-            raise InputError(f"{path} is damaged: {error}") from error
-        return Origin(config.loads(record["config"], path), objects, record["environment"])
+            objects = {name: Fingerprint(**x) for name, x in record["objects"].items()}
+            rest = record["environment"], dict(record["changes"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is damaged: {error!r}") from error
+        return Origin(config.loads(record["config"], path), objects, *rest)
 
     def read_codec(self) -> Codec:
         record = read_json(path := self.path / "spaces.json", observation=dict, action=dict)
         try:
+            record["observation"] = migrate.observation_record(record["observation"])
             codec = Codec(**record)
             _ = codec.spec
         except (KeyError, TypeError, ValueError, IndexError) as error:
@@ -136,3 +140,11 @@ class RunFolder:
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", summary)
+
+    def _write_origin(self, origin: Origin) -> None:
+        objects = {name: found._asdict() for name, found in origin.objects.items()}
+        record = {"config": config.dumps(origin.settings), "changes": origin.changes}
+        write_json(
+            self.path / "origin.json",
+            record | {"objects": objects, "environment": origin.environment},
+        )
