@@ -53,6 +53,12 @@ def test_a_resaved_log_reads_the_same_and_goes_on(tmp_path, text):
     np.testing.assert_equal(log.read(["speed"]), {k: [*x, 6000] for k, x in COLUMNS.items()})
 
 
+def test_metrics_are_found_under_retyped_names_and_beside_remarks(tmp_path):
+    log = RunFolder(tmp_path).metrics
+    log.path.write_text("Env Steps;Wall Seconds;Value Loss;Remarks\n8;0,5;1.5e-07;run 2, fine\n")
+    assert log.read() == {"env_steps": [8], "wall_seconds": [0.5], "value_loss": [1.5e-7]}
+
+
 def test_what_a_person_added_is_kept(tmp_path):
     log = log_with(tmp_path, "Mine\nenv_steps;return;length;note\n1;0,5;1;007\n2;1;1;NA, sadly\n")
     log.keep_until(2, ["env_steps", "return", "length"])

@@ -33,7 +33,7 @@ class _Table(NamedTuple):
 class Log:
     """Every row has a number in each `required` column, and `env_steps` never falls.
 
-    Other columns are numbers or blank if `has_metrics`, and otherwise are the user's own business.
+    With `has_metrics`, any other column that has numbers is read too. The rest are only kept.
     """
 
     def __init__(self, path: Path, required: Sequence[str], has_metrics: bool) -> None:
@@ -115,7 +115,8 @@ class Log:
         wanted = {
             name: place
             for place, name in enumerate(names)
-            if name in (*self._required, *also) or (name and self._has_metrics)
+            if name in (*self._required, *also)
+            or (name and self._has_metrics and not _is_remarks(cells[place]))
         }
         for name in (*self._required, *wanted):
             if names.count(name) != 1:
@@ -144,8 +145,19 @@ class Log:
         names = [cell.strip() for cell in header]
         names = [name[1:] if name[:1] == "'" and _FORMULA.match(name) else name for name in names]
         known = [*self._required, *also]
+        if self._has_metrics and "env_steps" not in names:  # then all of them were retyped
+            known += [name.lower().replace(" ", "_") for name in names]
+            known = list({_letters(name): name for name in reversed(known)}.values())
         missing = {_letters(name): name for name in known if name not in names}
         return [name if name in known else missing.get(_letters(name), name) for name in names]
+
+
+def _is_remarks(cells: Any) -> bool:
+    """Whether a column has words, and nothing like a number."""
+    words = cells.dropna()
+    if cells.dtype.kind in "iuf" or words.empty:
+        return False
+    return not words.astype(str).str.fullmatch(r"\W*(\d[\d\WeE]*|inf)").any()
 
 
 def _letters(name: str) -> str:
@@ -153,13 +165,13 @@ def _letters(name: str) -> str:
 
 
 def _with_decimal_points(cells: Any, wanted: dict[str, int]) -> Any:
-    """Commas are decimal if one of them cannot mark thousands, and no number has a point."""
+    """Commas are decimal if one of them cannot mark thousands, and no point could."""
     steps = cells[wanted["env_steps"]].dropna()
     if len(grouped := steps[steps.str.fullmatch(_THOUSANDS)]):
         raise _not_a_number("env_steps", grouped)
     texts = cells[list(wanted.values())].melt()["value"].dropna().drop_duplicates()
-    is_decimal = texts.str.fullmatch(_DECIMAL_COMMA) & ~texts.str.fullmatch(_THOUSANDS)
-    if not is_decimal.any() or texts.str.contains(".", regex=False).any():
+    has_comma, is_unclear = texts.str.fullmatch(_DECIMAL_COMMA), texts.str.fullmatch(_THOUSANDS)
+    if not (has_comma & ~is_unclear).any() or (is_unclear & ~has_comma).any():
         return cells
     return cells.replace(_DECIMAL_COMMA, r"\1.\2", regex=True)
 
