@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from jaxrl_book.analysis import statistics
-from jaxrl_book.analysis.experiments import Experiment, experiment_of, name_among
+from jaxrl_book.analysis.experiments import Experiment, agent_names, experiment_of
+from jaxrl_book.analysis.statistics import estimate, interquartile_mean
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.runs.plan import Notify
 from jaxrl_book.runs.storage import config
@@ -43,29 +44,32 @@ def learning_curves(
 
     `what` is `return`, `evaluation`, or a column of `metrics.csv`.
     """
-    if what not in _LACKING:
+    if what not in _LACKING and not any(what in folder.metrics.read() for folder in folders):
         columns = {name for folder in folders for name in folder.metrics.read()}
-        if what not in columns:
-            raise unknown("metric", what, [*_LACKING, *sorted(columns)])
+        raise unknown("metric", what, [*_LACKING, *sorted(columns)])
     groups: dict[str, tuple[Experiment, list[Series]]] = {}
     lacking = _LACKING.get(what, f"value of {what}")
     for folder in folders:
         settings = experiment_of(folder, (labels or {}).get(folder.path), notify)
-        if (series := _series(folder, what, by_time, window)) is None:
+        if (found := _series(folder, what, by_time, window)) is None:
             notify(f"{folder.path} has no {lacking} yet, so it is left out.")
         else:
-            groups.setdefault(pprint.pformat(settings), (settings, []))[1].append(series)
+            groups.setdefault(pprint.pformat(settings), (settings, []))[1].append(found)
     if not groups:
         raise InputError(f"there is no {lacking} to plot")
 
     curves = []
-    for settings, runs in groups.values():
-        end = min(x[-1] for x, _ in runs)
-        grid = np.linspace(min(max(x[0] for x, _ in runs), end), end, _POINTS)
-        scores = np.array([np.interp(grid, x, y) for x, y in runs])
-        rivals = [other for other, _ in groups.values() if _panel(other) == _panel(settings)]
-        label, band = name_among(settings, rivals), statistics.with_interval(scores)
-        curves.append(Curve(_panel(settings), label, len(runs), grid, *band))
+    for panel in dict.fromkeys(_panel(settings) for settings, _ in groups.values()):
+        experiments, series = zip(
+            *(g for g in groups.values() if _panel(g[0]) == panel), strict=True
+        )
+        names = agent_names(experiments, [panel] * len(series), always_algo=False)
+        for name, runs in zip(names, series, strict=True):
+            end = min(x[-1] for x, _ in runs)
+            grid = np.linspace(min(max(x[0] for x, _ in runs), end), end, _POINTS)
+            scores = np.stack([np.interp(grid, x, y) for x, y in runs], -1)
+            band = estimate(interquartile_mean, [scores])
+            curves.append(Curve(panel, name, len(runs), grid, *band))
     return curves
 
 
@@ -81,22 +85,20 @@ def _values(folder: RunFolder, what: str) -> Series:
     steps, known = columns.get("env_steps", empty)[: len(values)], np.isfinite(values)
     if what != "evaluation":
         return steps[known], values[known]
-    steps, index = np.unique(steps, return_inverse=True)
-    return steps, np.bincount(index, values) / np.bincount(index)
+    steps, index = np.unique(steps[known], return_inverse=True)
+    return steps, np.bincount(index, values[known]) / np.bincount(index)
 
 
 def _series(folder: RunFolder, what: str, by_time: bool, window: int) -> Series | None:
     steps, values = _values(folder, what)
     if not len(steps):
         return None
-    totals = np.concatenate([[0.0], np.cumsum(values)])
-    stop = np.arange(1, len(totals))
-    start = np.maximum(stop - window, 0)
-    smooth = (totals[stop] - totals[start]) / (stop - start)
-    metrics, summary = folder.metrics.read(), folder.read_summary()
+    smooth = pd.Series(values).rolling(window, min_periods=1).mean().to_numpy()
+    summary = folder.read_summary()
     # The mean stands until the run ends, although no episode may end on its last step.
     steps = np.append(steps, max(steps[-1], summary.get("env_steps", 0)))
     if by_time:
+        metrics = folder.metrics.read()
         known_steps = [0, *metrics.get("env_steps", [])]
         seconds = [summary.get("compile_seconds", 0.0), *metrics.get("wall_seconds", [])]
         steps = np.interp(steps, known_steps, np.minimum.accumulate(seconds[::-1])[::-1])

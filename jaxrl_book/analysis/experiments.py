@@ -1,5 +1,6 @@
 """Find run folders, and name groups of them by the settings that tell them apart."""
 
+import collections
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from jaxrl_book.errors import InputError
 from jaxrl_book.fingerprints import Fingerprint
 from jaxrl_book.runs.options import RESUMABLE
 from jaxrl_book.runs.plan import Notify
-from jaxrl_book.runs.saved import LATER_SETTINGS, read_settings
+from jaxrl_book.runs.saved import trained_settings
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.settings.parsing import to_text
@@ -16,6 +17,7 @@ from jaxrl_book.settings.parsing import to_text
 # Runs that differ only in these are repeats of one experiment.
 _IGNORED = {"seed", *RESUMABLE} - {"devices"}
 LABEL = "<label>"  # no setting can have this name
+_HEAD = (LABEL, "algo", "preset")
 Experiment = dict[str, Any]
 
 
@@ -47,36 +49,52 @@ def labels_by_run(paths: Sequence[str | Path], labels: Sequence[str] | None) -> 
 def experiment_of(folder: RunFolder, label: str | None, notify: Notify) -> Experiment:
     """The settings that matter, with a fingerprint for each Python object."""
     folder.require_run()
-    saved = read_settings(folder)
-    saved |= {name: value for name, value in LATER_SETTINGS.items() if name not in saved}
+    saved = trained_settings(folder)
     settings = {k: v for k, v in saved.items() if k not in _IGNORED} | folder.read_origin().objects
     if unknown := [name for name, value in settings.items() if config.is_custom(value)]:
         notify(f"{folder.path} does not say which {unknown[0]} it had; check that it belongs here.")
     return settings | {LABEL: label}
 
 
-def name_among(settings: Experiment, rivals: list[Experiment]) -> str:
-    """Its label, and only what tells it from the others: an algorithm implies its defaults."""
-    words = [settings[LABEL]] if settings[LABEL] else []
-    rivals = [other for other in rivals if other[LABEL] == settings[LABEL]]
-    for name in ("algo", "preset"):
-        if any(other[name] != settings[name] for other in rivals):
-            words.append(spelt(settings[name], [other[name] for other in rivals]))
-        rivals = [other for other in rivals if other[name] == settings[name]]
-    for name in differing(settings, rivals):
-        words.append(f"{name}={spelt(settings[name], [other.get(name) for other in rivals])}")
-    return ", ".join(words) or spelt(settings["algo"], [])
+def agent_names(runs: Sequence[Experiment], tasks: Sequence[str], always_algo: bool) -> list[str]:
+    """Each run's label or algorithm, and only what else tells it from the others.
+
+    An algorithm and a preset imply their defaults, and defaults differ between tasks. So a setting
+    is named only if it differs among the runs that share all of those.
+    """
+    groups = collections.defaultdict(list)
+    for run, task in zip(runs, tasks, strict=True):
+        groups[tuple(run[name] for name in _HEAD), task].append(run)
+    varied = collections.defaultdict(set)
+    for (head, _), group in groups.items():
+        varied[head].update(differing(group))
+
+    def name_of(run: Experiment) -> str:
+        peers = [other for other in runs if other[LABEL] == run[LABEL]]
+        algos, settings = [other["algo"] for other in peers], varied[tuple(run[n] for n in _HEAD)]
+        if "steps" in settings:
+            settings = settings - {"horizon"}  # which follows it
+        words = [run[LABEL]] if run[LABEL] else []
+        if len(set(algos)) > 1 or (always_algo and not words):
+            words.append(spelt(run["algo"], algos))
+        if any(o["algo"] == run["algo"] and o["preset"] != run["preset"] for o in peers):
+            words.append(run["preset"])
+        for name in (name for name in run if name in settings):
+            words.append(f"{name}={spelt(run[name], [other.get(name) for other in peers])}")
+        return ", ".join(words) or spelt(run["algo"], [])
+
+    return [name_of(run) for run in runs]
 
 
-def differing(settings: Experiment, rivals: list[Experiment]) -> list[str]:
+def differing(runs: Sequence[Experiment]) -> list[str]:
     """Where a switch differs, it is named, and what it turns on is not."""
-    return [
-        name
-        for name, value in settings.items()
-        if any(
-            o.get(name, None if isinstance(value, Fingerprint) else value) != value for o in rivals
-        )
-    ]
+    found = []
+    for name in dict.fromkeys(name for run in runs for name in run):
+        values = [run[name] for run in runs if name in run]
+        is_optional_object = len(values) < len(runs) and isinstance(values[0], Fingerprint)
+        if is_optional_object or any(value != values[0] for value in values):
+            found.append(name)
+    return found
 
 
 def spelt(value: Any, others: list[Any]) -> str:

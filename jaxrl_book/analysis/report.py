@@ -1,21 +1,27 @@
 """From scores to the files of a report."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import mean, stdev
 
 import numpy as np
 
-from jaxrl_book.analysis import aggregates, report_figures, typesetting
-from jaxrl_book.analysis.aggregates import AGGREGATES, Estimate, Scores, estimate
+from jaxrl_book.analysis import report_figures, statistics, typesetting
 from jaxrl_book.analysis.scores import Scale, Score
+from jaxrl_book.analysis.statistics import AGGREGATES, estimate
 from jaxrl_book.errors import InputError
+from jaxrl_book.formatting import significant
 from jaxrl_book.runs.plan import Notify
-from jaxrl_book.runs.storage.files import write_atomically
+from jaxrl_book.runs.storage.outputs import write_outputs
 from jaxrl_book.runs.storage.tables import as_csv
 
-_THRESHOLDS = 101
+FILES = (
+    *("scores.csv", "tasks.csv", "aggregates.csv", "profiles.csv", "improvement.csv"),
+    *("table.md", "table.tex", "aggregates.pdf", "aggregates.png", "profiles.pdf", "profiles.png"),
+    *("improvement.pdf", "improvement.png"),
+)
+_THRESHOLDS, _MOST_COLUMNS = 101, 10
 _INTERVAL = ("estimate", "low", "high")
 
 
@@ -24,54 +30,63 @@ def write_report(
 ) -> str:
     """Returns the table, in Markdown."""
     agents = list(dict.fromkeys(score.agent for score in scores))
-    raw: dict[tuple[str, str], list[float]] = {}
+    raw: dict[tuple[str, str], list[Score]] = {}
     for score in scores:
-        raw.setdefault((score.agent, score.task), []).append(score.score)
+        raw.setdefault((score.agent, score.task), []).append(score)
     tasks = _shared_tasks(agents, list(scales), set(raw), notify)
-    scaled = {a: [scales[t](np.array(raw[a, t])) for t in tasks] for a in agents}
+    scaled = {a: [scales[t](np.array([s.score for s in raw[a, t]])) for t in tasks] for a in agents}
     if lone := [agent for agent in agents if min(map(len, scaled[agent])) < 2]:
         notify(f"{lone[0]} has a task with only one run, so it gets no intervals.")
+    if cut := sum(score.cut > 0 for score in scores):
+        notify(f"{cut} run(s) had evaluation episodes that were cut, so their scores are partial.")
 
     summed = {a: {name: estimate(f, scaled[a]) for name, f in AGGREGATES.items()} for a in agents}
-    thresholds = _thresholds(list(scaled.values()))
-    profile = functools.partial(aggregates.profile, thresholds=thresholds)
-    profiles = {agent: estimate(profile, scaled[agent]) for agent in agents}
+    everything = np.concatenate([x for agent in agents for x in scaled[agent]])
+    thresholds = np.linspace(min(0, everything.min()), max(1, everything.max()), _THRESHOLDS)
+    profiles = {agent: statistics.profile(scaled[agent], thresholds) for agent in agents}
     chances = {
-        (a, b): estimate(aggregates.chance_of_beating, scaled[a], scaled[b])
+        (a, b): statistics.probability_of_improvement(scaled[a], scaled[b])
         for a, b in itertools.combinations(agents, 2)
     }
-    rows = [[t, *(_spread(raw.get((a, t))) for a in agents)] for t in scales]
+    header = ["Task", *agents]
+    rows = [[task, *_spreads([raw.get((a, task), []) for a in agents])] for task in scales]
     totals = [
-        [name.capitalize(), *(with_interval(summed[a][name]) for a in agents)]
-        for name in AGGREGATES
+        [n.capitalize(), *typesetting.with_intervals([summed[a][n] for a in agents])]
+        for n in AGGREGATES
     ]
-    tables: dict[str, list[Sequence[object]]] = {
-        "scores": [
-            (*Score._fields, "normalized"),
-            *((*s, scales[s.task](s.score)) for s in scores),
-        ],
-        "tasks": [
-            ("task", *Scale._fields, "aggregated"),
-            *((t, *scales[t], t in tasks) for t in scales),
-        ],
-        "aggregates": [("agent", "statistic", *_INTERVAL)]
-        + [(a, name, *map(float, e)) for a in agents for name, e in summed[a].items()],
-        "profiles": [("agent", "threshold", *_INTERVAL)]
-        + [(a, *map(float, r)) for a in agents for r in zip(thresholds, *profiles[a], strict=True)],
-        "improvement": [("agent", "over", *_INTERVAL)]
-        + [(*pair, *map(float, e)) for pair, e in chances.items()],
+    sections = [rows, totals]
+    if len(agents) > max(_MOST_COLUMNS, len(rows) + len(totals)):  # then a row for each agent
+        header, *rows = map(list, zip(["Agent", *agents], *rows, *totals, strict=True))
+        sections = [rows]
+    texts = {
+        "scores.csv": as_csv(
+            [(*Score._fields[:-1], "normalized", "cut")]
+            + [(*s[:-1], scales[s.task](s.score), s.cut) for s in scores]
+        ),
+        "tasks.csv": as_csv(
+            [("task", *Scale._fields, "aggregated"), *((t, *scales[t], t in tasks) for t in scales)]
+        ),
+        "aggregates.csv": as_csv(
+            [("agent", "statistic", *_INTERVAL)]
+            + [(a, name, *found) for a in agents for name, found in summed[a].items()]
+        ),
+        "profiles.csv": as_csv(
+            [("agent", "threshold", *_INTERVAL)]
+            + [(a, *row) for a in agents for row in zip(thresholds, *profiles[a], strict=True)]
+        ),
+        "improvement.csv": as_csv(
+            [("agent", "over", *_INTERVAL), *((*pair, *found) for pair, found in chances.items())]
+        ),
+        "table.md": typesetting.markdown(header, list(itertools.chain(*sections))),
+        "table.tex": typesetting.latex(header, *sections),
     }
-    out.mkdir(parents=True, exist_ok=True)
-    for name, table in tables.items():
-        write_atomically(out / f"{name}.csv", as_csv(table))
-    write_atomically(
-        out / "table.md", text := typesetting.markdown(["Task", *agents], rows + totals)
-    )
-    write_atomically(out / "table.tex", typesetting.latex(["Task", *agents], rows, totals))
     is_human = all(scales[task].source == "random and human" for task in tasks)
     unit = "Human-normalised score" if is_human else "Normalised score"
-    report_figures.draw_all(summed, thresholds, profiles, chances, unit, out)
-    return text
+    figures = report_figures.draw_all(summed, thresholds, profiles, chances, unit)
+    # A figure that is not drawn this time is deleted, or an earlier report's would be misread.
+    files = dict.fromkeys(FILES) | {name: text.encode() for name, text in texts.items()} | figures
+    write_outputs(out, files)
+    return texts["table.md"]
 
 
 def _shared_tasks(
@@ -88,21 +103,13 @@ def _shared_tasks(
     return [task for task in tasks if not lacking[task]]
 
 
-def _thresholds(agents: list[Scores]) -> np.ndarray:
-    everything = np.concatenate([x for scores in agents for x in scores])
-    return np.linspace(min(0, everything.min()), max(1, everything.max()), _THRESHOLDS)
-
-
-def _spread(scores: list[float] | None) -> str:
-    """The mean of the raw scores, their sample deviation, and how many there are."""
-    if not scores:
-        return "-"
-    places = 2 if max(map(abs, scores)) < 10 else 1
-    deviation = f" ± {np.std(scores, ddof=1):,.{places}f}" if len(scores) > 1 else ""
-    return f"{np.mean(scores):,.{places}f}{deviation} ({len(scores)})"
-
-
-def with_interval(found: Estimate) -> str:
-    return f"{found.centre:.3f}" + f" [{found.low:.3f}, {found.high:.3f}]" * (
-        not np.isnan(found.low)
-    )
+def _spreads(row: list[list[Score]]) -> list[str]:
+    """For each agent, the mean of the raw scores, their sample deviation, and their number."""
+    # These are exact, where NumPy would give equal scores a deviation of 1e-17.
+    means = [mean(run.score for run in runs) if runs else np.nan for runs in row]
+    digits, cells = typesetting.digits_to_tell_apart(means), []
+    for runs, centre in zip(row, means, strict=True):
+        spread = f" ± {significant(stdev(run.score for run in runs), 3)}" if len(runs) > 1 else ""
+        cut = f", {count} cut" if (count := sum(run.cut > 0 for run in runs)) else ""
+        cells.append(f"{significant(centre, digits)}{spread} ({len(runs)}{cut})" if runs else "-")
+    return cells

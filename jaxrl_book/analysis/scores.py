@@ -11,22 +11,26 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxrl_book.analysis.experiments import LABEL, Experiment, differing, experiment_of, spelt
+from jaxrl_book.analysis.experiments import Experiment, agent_names, differing, experiment_of, spelt
 from jaxrl_book.envs import atari
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.runs.plan import Notify
+from jaxrl_book.runs.saved import trained_settings
 from jaxrl_book.runs.storage.folder import RunFolder
 
 _OF_THE_TASK = ("env_kwargs", "max_episode_steps", "sticky_actions")
-_HEAD = (LABEL, "algo", "preset")
+_LEFT_OUT = {"finished": "has no score", "diverged": "diverged", "failed": "did not finish"}
 
 
 class Score(NamedTuple):
+    """`cut` counts the evaluation episodes that had not ended, and so scored only in part."""
+
     agent: str
     task: str
     seed: int
     env_steps: int
     score: float
+    cut: int = 0
 
 
 class Scale(NamedTuple):
@@ -40,6 +44,23 @@ class Scale(NamedTuple):
         return (score - self.low) / (self.high - self.low)
 
 
+def outcome(summary: dict[str, Any]) -> str:
+    """`finished`, `diverged`, or `failed` for whatever another try may cure."""
+    if summary.get("status") != "finished":
+        return "diverged" if summary.get("diverged") else "failed"
+    return "finished" if math.isfinite(final_score(summary) or 0) else "diverged"
+
+
+def final_score(summary: dict[str, Any]) -> float | None:
+    """The mean of the final evaluation, or without one of the last training episodes."""
+    score = (summary.get("evaluation") or summary).get("mean_return")
+    return float(score) if isinstance(score, int | float) else None
+
+
+def cut_episodes(summary: dict[str, Any]) -> int:
+    return (summary.get("evaluation") or {}).get("cut", 0)
+
+
 def read_scores(
     folders: Sequence[RunFolder], labels: Mapping[Path, str], notify: Notify
 ) -> tuple[list[Score], dict[str, str]]:
@@ -47,23 +68,20 @@ def read_scores(
     runs, results = [], []
     for folder in folders:
         settings = experiment_of(folder, labels.get(folder.path), notify)
-        summary, saved = folder.read_summary(), folder.read_config()
-        score = (summary.get("evaluation") or summary).get("mean_return")
-        if summary.get("status") != "finished" or not isinstance(score, int | float):
-            why = "has no score" if summary.get("status") == "finished" else "did not finish"
-            why = "diverged" if summary.get("diverged") else why
-            notify(f"{folder.path} {why}, so it is left out.")
+        summary, saved = folder.read_summary(), trained_settings(folder)
+        if (mean := final_score(summary)) is None or outcome(summary) != "finished":
+            notify(f"{folder.path} {_LEFT_OUT[outcome(summary)]}, so it is left out.")
             continue
         if not summary.get("evaluation"):
             notify(f"{folder.path} has no evaluation, so it scores its last training episodes.")
         if folder.read_codec().frames and (parsed := atari.parse_name(saved["env"])):
             settings["env"] = parsed[0]
         runs.append({"steps": saved["steps"]} | settings)
-        results.append((saved["seed"], summary["env_steps"], float(score)))
+        results.append((saved["seed"], summary["env_steps"], mean, cut_episodes(summary)))
     if not runs:
         raise InputError("there is no finished run to report on")
     tasks = _task_names(runs)
-    names = zip(_agent_names(runs, tasks), tasks, results, strict=True)
+    names = zip(agent_names(runs, tasks, always_algo=True), tasks, results, strict=True)
     scores = sorted(Score(agent, task, *result) for agent, task, result in names)
     for before, score in itertools.pairwise(scores):
         if before[:3] == score[:3]:
@@ -87,8 +105,10 @@ def scales_for(
         elif task in games and (row := published.get(atari.games()[games[task]])):
             scales[task] = Scale(float(row["random"]), float(row["human"]), "random and human")
         else:
-            is_flat = math.isclose(min(seen), max(seen))
-            scales[task] = Scale(min(seen) - is_flat, max(seen), "worst and best run here")
+            low, high = min(seen), max(seen)
+            if math.isclose(low, high):  # then every run counts as 1
+                low = high - (abs(high) or 1)
+            scales[task] = Scale(low, high, "worst and best run here")
             notify(
                 f"{task} is scaled from its worst run here to its best. To fix that, give --range."
             )
@@ -96,40 +116,11 @@ def scales_for(
 
 
 def _task_names(runs: list[Experiment]) -> list[str]:
+    """The environment, and those of its settings that differ."""
     tasks = [{name: run.get(name, "none") for name in ("env", *_OF_THE_TASK)} for run in runs]
-    envs = _distinct([task["env"] for task in tasks])
-    distinct, names = _distinct(tasks), []
+    distinct, names = list({repr(task): task for task in tasks}.values()), []
     for task in tasks:
-        changed = differing(task, [other for other in distinct if other["env"] == task["env"]])
+        changed = differing([other for other in distinct if other["env"] == task["env"]])
         words = [f"{name}={spelt(task[name], [o[name] for o in distinct])}" for name in changed]
-        names.append(" ".join([spelt(task["env"], envs), *words]))
+        names.append(" ".join([spelt(task["env"], [o["env"] for o in distinct]), *words]))
     return names
-
-
-def _agent_names(runs: list[Experiment], tasks: list[str]) -> list[str]:
-    """Defaults differ between tasks, so a setting names an agent only if it differs within one."""
-    kinds = _distinct(list(zip(tasks, runs, strict=True)))
-    everyone, named = [run for _, run in kinds], []
-    for _, run in kinds:
-        kin = [(task, other) for task, other in kinds if all(other[n] == run[n] for n in _HEAD)]
-        varied = {
-            name
-            for task, one in kin
-            for name in differing(one, [other for at, other in kin if at == task])
-        }
-        varied -= {"horizon"} if "steps" in varied else set()
-        peers = [other for other in everyone if other[LABEL] == run[LABEL]]
-        words = [run[LABEL]] if run[LABEL] else []
-        if not words or any(other["algo"] != run["algo"] for other in peers):
-            words.append(spelt(run["algo"], [other["algo"] for other in peers]))
-        if any(o["algo"] == run["algo"] and o["preset"] != run["preset"] for o in peers):
-            words.append(run["preset"])
-        words += [
-            f"{n}={spelt(x, [o.get(n) for o in peers])}" for n, x in run.items() if n in varied
-        ]
-        named.append(", ".join(words))
-    return [named[kinds.index(pair)] for pair in zip(tasks, runs, strict=True)]
-
-
-def _distinct(items: list[Any]) -> list[Any]:
-    return list({repr(item): item for item in items}.values())

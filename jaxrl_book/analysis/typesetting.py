@@ -1,9 +1,13 @@
 """Tables in Markdown and LaTeX, in which the user's text stays text."""
 
+import math
 import re
 from collections.abc import Sequence
 
+from jaxrl_book.formatting import significant
+
 Rows = Sequence[Sequence[str]]
+_MOST_DIGITS = 9
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{character: "{" + character + "}" for character in "[]*"},  # which \\ would take as its own
@@ -15,6 +19,25 @@ _LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
 }
+
+
+def digits_to_tell_apart(values: Sequence[float]) -> int:
+    """Four significant digits, or more if different values would then look the same."""
+
+    def distinct(digits: int) -> int:
+        return len({significant(value, digits) for value in values})
+
+    return next(d for d in range(4, _MOST_DIGITS + 1) if distinct(d) >= distinct(_MOST_DIGITS))
+
+
+def with_intervals(estimates: Sequence[Sequence[float]]) -> list[str]:
+    """`centre [low, high]` for each. NaN stands for no interval, or for no estimate."""
+    cells, shared = [], digits_to_tell_apart([found[0] for found in estimates])
+    for found in estimates:
+        digits = max(shared, digits_to_tell_apart(found[1:]))
+        centre, low, high = ("-" if math.isnan(x) else significant(x, digits) for x in found)
+        cells.append(centre if low == "-" else f"{centre} [{low}, {high}]")
+    return cells
 
 
 def markdown(header: Sequence[str], rows: Rows) -> str:

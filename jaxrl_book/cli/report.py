@@ -10,6 +10,7 @@ from jaxrl_book.errors import InputError
 def main(argv: list[str]) -> None:
     parser = Parser("report", "Sum up finished runs over seeds and tasks, in tables and figures.")
     parser.add_folders()
+    parser.add_trust()
     parser.add_argument("--out", metavar="DIR", required=True, help="Folder to write.")
     range_help = "The scores that count as 0 and 1. [Atari: random and human; else worst and best]"
     several = {"nargs": "+", "action": "extend", "default": []}
@@ -23,7 +24,9 @@ def main(argv: list[str]) -> None:
 
     from jaxrl_book.analysis import experiments, report, scores
     from jaxrl_book.runs.display import Display
+    from jaxrl_book.runs.storage.outputs import require_replaceable
 
+    require_replaceable(out, report.FILES)
     warn, labels = Display().warn, experiments.labels_by_run(args["folders"], args["labels"])
     found, games = scores.read_scores(experiments.find_runs(args["folders"]), labels, warn)
     print(report.write_report(found, scores.scales_for(found, games, given, warn), out, warn))

@@ -1,6 +1,5 @@
 """`python -m jaxrl_book.sweep`."""
 
-import math
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,29 +38,30 @@ def main(argv: list[str]) -> None:
     from jaxrl_book.sweeps.grid import Sweep
     from jaxrl_book.sweeps.training import run_sweep
 
-    jobs = request.command.pop("jobs", 1)
+    jobs, trust = request.command.pop("jobs", 1), request.command.pop("trust", False)
     if "resume" in request.command:
         if len(request.command) > 1 or request.layers[1]:
             raise InputError(
-                "--resume takes everything from the sweep's folder; give only --jobs with it"
+                "--resume takes everything from the folder; give only --jobs or --trust with it"
             )
         path = Path(request.command["resume"]).expanduser()
-        sweep = Sweep.read(path)
+        sweep = Sweep.resume(path, trust)
     else:
         request.require("algo", "env", "out")
         path, sweep = Path(request.command["out"]).expanduser(), Sweep(*_parts(request))
     counts = sweep.grid.get("devices") or [(sweep.from_file | sweep.fixed).get("devices", 1)]
     process.offer_cpu_devices(max(RunOptions(devices=n).devices for n in counts))
     again = shlex.quote(str(path.absolute()))
+    resume = f"python -m jaxrl_book.sweep --resume {again}" + (" --trust" if trust else "")
     try:
-        swept = run_sweep(sweep, path, Display(), jobs)
+        swept = run_sweep(sweep, path, Display(), jobs, trust)
     except KeyboardInterrupt:
         if (path / "sweep.json").exists():
-            Display().warn(f"To go on: python -m jaxrl_book.sweep --resume {again}")
+            Display().warn(f"To go on: {resume}")
         raise
     _print_table(swept.results)
     print(f"Saved in {path / 'results.csv'}. For curves: python -m jaxrl_book.plot {again}")
-    swept.require_success(f"python -m jaxrl_book.sweep --resume {again}")
+    swept.require_success(resume)
 
 
 def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any], list[int]]:
@@ -103,15 +103,16 @@ def _print_table(results: "list[Result]") -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    has_failures = any(result.diverged or result.failed for result in results)
-    headings = "seeds", "interquartile mean", "95% bootstrap interval", *["left out"] * has_failures
+    from jaxrl_book.analysis.typesetting import with_intervals
+
+    headings = "seeds", "interquartile mean [95% bootstrap interval]", ""
     columns = (Column(heading, justify="right") for heading in headings)
     table = Table(Column("setting", overflow="fold"), *columns, title="Final return", box=None)
-    for point, seeds, centre, low, high, diverged, failed in results:
-        interval = "-" if math.isnan(low) else f"{low:.1f} to {high:.1f}"
-        score = "-" if math.isnan(centre) else f"{centre:.1f}"
-        left_out = [f"{n} {how}" for n, how in ((diverged, "diverged"), (failed, "failed")) if n]
-        table.add_row(point, str(seeds), score, interval, *[", ".join(left_out)] * has_failures)
+    scores = with_intervals([(r.interquartile_mean, r.low, r.high) for r in results])
+    for result, score in zip(results, scores, strict=True):
+        counts = {"diverged": result.diverged, "failed": result.failed, "cut": result.cut}
+        remarks = ", ".join(f"{n} {how}" for how, n in counts.items() if n)
+        table.add_row(result.point, str(result.seeds), score, remarks)
     console = Console(markup=False, emoji=False)
     console.width = console.width if console.is_terminal else 200
     console.print(table)

@@ -1,10 +1,7 @@
-"""One member of a sweep, in a process that `training.processes` has started for it."""
+"""One member of a sweep, in a process that `sweeps.processes` has started for it."""
 
-import os
 import pickle
-import signal
 import sys
-import threading
 
 from jaxrl_book.cli import process
 
@@ -18,10 +15,4 @@ def main(argv: list[str]) -> None:
 
     member, registered = pickle.load(sys.stdin.buffer)
     gymnasium.registry.update(registered)
-
-    def stop_with_the_sweep() -> None:
-        os.read(0, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    threading.Thread(target=stop_with_the_sweep, daemon=True).start()
     train_group([member], Display(quiet=True))

@@ -19,10 +19,11 @@ from jaxrl_book.errors import InputError, require
 from jaxrl_book.runs.algorithms import agent_class, split
 from jaxrl_book.runs.options import RunOptions
 from jaxrl_book.runs.plan import Notify, Plan, make_plan
-from jaxrl_book.runs.saved import HEAD, require_same_environment, saved_settings
+from jaxrl_book.runs.saved import HEAD
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.files import FORMAT_VERSION, check_version, read_json, write_json
 from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.runs.trust import remember_as_own, require_trusted
 from jaxrl_book.settings.parsing import count, to_text
 
 MOST_POINTS, MOST_SEEDS, MOST_RUNS = 10_000, 10_000, 100_000
@@ -44,6 +45,7 @@ class Sweep:
     grid: dict[str, list[Any]]
     seeds: list[int]
     objects: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False)
+    is_resumed: bool = dataclasses.field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         points = math.prod(map(len, self.grid.values()))
@@ -52,6 +54,12 @@ class Sweep:
                 f"this sweep has {points:,} point(s) and {points * len(self.seeds):,} runs; the "
                 f"limits are {MOST_POINTS:,} and {MOST_RUNS:,}"
             )
+        try:
+            json.dumps(self.record())
+        except TypeError as error:
+            raise InputError(
+                f"a sweep's settings cannot be saved: {error}. Give Python objects to the agent"
+            ) from error
 
     @classmethod
     def read(cls, folder: Path) -> "Sweep":
@@ -61,14 +69,20 @@ class Sweep:
         return cls(**{name: config.decode(saved[name]) for name in _SAVED})
 
     @classmethod
+    def resume(cls, folder: Path, trust: bool) -> "Sweep":
+        """As `read`, for a sweep that is to be planned, which imports the modules that it names."""
+        sweep = cls.read(folder)
+        for settings in (sweep.from_file, sweep.fixed, sweep.grid):
+            require_trusted(settings, folder, trust)
+        return dataclasses.replace(sweep, is_resumed=True)
+
+    @classmethod
     def from_python(
         cls, defaults: dict[str, Any], fixed: dict[str, Any], grid: Any, seeds: Any
     ) -> "Sweep":
         """`fixed` includes `algo`, `env` and `preset`, each of which may be a list of names."""
-        fixed, grid = (
-            dict(fixed),
-            dict(require("grid", grid or {}, Mapping, "a dictionary of lists")),
-        )
+        fixed = dict(fixed)
+        grid = dict(require("grid", grid or {}, Mapping, "a dictionary of lists"))
         if twice := grid.keys() & (fixed.keys() | {"seed"}):
             raise InputError(f"grid cannot hold {min(twice)}, which another argument gives")
         grid = {n: fixed.pop(n) for n in HEAD if isinstance(fixed[n], list)} | grid
@@ -87,6 +101,8 @@ class Sweep:
         return {name: config.encode(getattr(self, name)) for name in _SAVED}
 
     def write(self, folder: Path) -> None:
+        for settings in (self.from_file, self.fixed, self.grid):
+            remember_as_own(settings)
         write_json(folder / "sweep.json", {"format_version": FORMAT_VERSION, **self.record()})
 
     def points(self) -> list[dict[str, Any]]:
@@ -124,12 +140,6 @@ def program_of(plan: Plan) -> Any:
 
 
 def members_of(sweep: Sweep, path: Path, notify: Notify) -> list[Member]:
-    try:
-        json.dumps(sweep.record())
-    except TypeError as error:
-        raise InputError(
-            f"a sweep's settings cannot be saved: {error}. Give Python objects to the agent"
-        ) from error
     sources: dict[str, Source] = {}
     seen: dict[str, str] = {}
     starts: dict[Any, Any] = {}
@@ -150,18 +160,8 @@ def members_of(sweep: Sweep, path: Path, notify: Notify) -> list[Member]:
         if (twin := seen.setdefault(repr(plan.to_config()), label)) != label:
             raise InputError(f"{twin} and {label} are the same point of the grid")
         for seed, name in zip(sweep.seeds, names, strict=True):
-            folder = RunFolder(path / name)
             seeded = dataclasses.replace(plan, options=plan.options.replace(seed=seed))
-            if folder.holds_run:  # its saved settings win over today's presets
-                agent, options = saved_settings(
-                    folder, plan.agent if "algo" in sweep.objects else None
-                )
-                if "env" in sweep.objects:
-                    require_same_environment(folder, plan.source, options.backend)
-                if (then := folder.read_codec()).spec != plan.source.codec.spec:
-                    plan = dataclasses.replace(plan, source=plan.source.read_as(then))
-                seeded = dataclasses.replace(plan, agent=agent, options=options)
-            members.append(Member(label or plan.algo, seeded, folder))
+            members.append(Member(label or plan.algo, seeded, RunFolder(path / name)))
     if len({member.folder.path for member in members}) < len(members):
         raise InputError("the grid has a value twice, or two that differ only in punctuation")
     return members

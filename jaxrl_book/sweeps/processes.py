@@ -1,87 +1,111 @@
 """Train a sweep's members several at a time, each in a process of its own.
 
-A member arrives on its process's standard input, which then stays open. When it closes, because
-the sweep was stopped or has died, the member saves and ends.
+A pool of processes will not do: one crash breaks all of it, and it runs the user's script again.
 """
 
-import contextlib
 import dataclasses
 import os
 import subprocess
 import sys
-import time
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import cloudpickle
+import jax
 
-from jaxrl_book.backend import memory_budget
+from jaxrl_book.backend import memory_budget, platform
 from jaxrl_book.backend.cores import cores
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.storage.folder import locked
 from jaxrl_book.sweeps.grid import Member
 
+PATIENCE = 15.0  # seconds for which a member that was told to stop may write nothing
 _COMMAND = "from jaxrl_book.cli.entry import run_command; run_command('sweep_member')"
-_POLL_SECONDS = 0.1
+_WATCHDOG = "jaxrl_book.sweeps.watchdog"
+_PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
+
+
+def leave_the_gpu_free() -> None:
+    """Start JAX without its 75% of a GPU, which the members need. Once it runs, it is too late."""
+    if _PREALLOCATE not in os.environ:
+        os.environ[_PREALLOCATE] = "false"
+        try:
+            jax.local_devices()
+        finally:
+            del os.environ[_PREALLOCATE]
 
 
 def check(members: Sequence[Member], jobs: int) -> None:
     """That they can be sent to another process, and that so many fit in memory at once."""
-    one_of_each = {member.point: member for member in members}.values()
-    for member in one_of_each:
+    on_host = on_device = 0
+    for member in {member.point: member for member in members}.values():
         _packed(member)
-    plans = [member.plan for member in one_of_each]
-    each = max(
-        p.layout.footprint(p.agent, p.layout.replay_bytes_on_host(p.agent) > 0).total for p in plans
-    )
-    if (needed := each * min(jobs, len(members))) > (free := memory_budget.free_on_device()):
+        agent, layout = member.plan.agent, member.plan.layout
+        replay = layout.replay_bytes_on_host(agent) * layout.devices
+        host = replay + member.plan.options.streams * layout.source.host_bytes_per_stream
+        device = layout.footprint(agent, replay > 0).total
+        if platform.is_cpu():  # whose devices are in host memory
+            host, device = host + device * layout.devices, 0
+        on_host, on_device = max(on_host, host), max(on_device, device)
+    jobs = min(jobs, len(members))
+    _require_memory(jobs, on_host, memory_budget.free_on_host(), "host")
+    if on_device:
+        free, advice, held = memory_budget.free_on_device(), "", memory_budget.device_statistics()
+        if held.get("pool_bytes", 0) >= held.get("bytes_limit", 1):
+            # JAX was running already, and has taken three times what it leaves to the members.
+            free, advice = (
+                held["pool_bytes"] // 3,
+                f", or set {_PREALLOCATE}=false before JAX starts",
+            )
+        _require_memory(jobs, on_device, free, platform.name(), advice)
+
+
+def _require_memory(jobs: int, each: int, free: int, where: str, advice: str = "") -> None:
+    if jobs * each > free:
         raise InputError(
-            f"{jobs} jobs need {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB is free; lower jobs"
+            f"{jobs} jobs need {jobs * each / 1e9:,.3g} GB of {where} memory, and "
+            f"{free / 1e9:,.3g} GB is free; lower jobs{advice}"
         )
 
 
 def train_apart(members: Sequence[Member], jobs: int, display: Display) -> None:
-    waiting = list(members)
-    running: dict[subprocess.Popen[bytes], Member] = {}
-    threads = max(1, cores() // max(1, min(jobs, len(members))))
-    try:
-        while waiting or running:
-            while waiting and len(running) < jobs:
-                member = waiting.pop(0)
-                display.say(f"Training {member.folder.path.name} in a process of its own.")
-                running[_launch(member, threads)] = member
-            time.sleep(_POLL_SECONDS)
-            for process in [process for process in running if process.poll() is not None]:
-                path = running.pop(process).folder.path
-                process.communicate()
-                if process.returncode:
-                    display.warn(
-                        f"Left out: {path}, whose process ended with status {process.returncode}"
-                    )
-    finally:
-        for process in running:
-            with contextlib.suppress(BrokenPipeError):
-                process.stdin.close()  # type: ignore[union-attr]
-        for process in running:
-            process.wait()
+    """Each member's watchdog reads one pipe, which closes when we stop or are killed."""
+    threads = max(1, cores() // min(jobs, len(members)))
+    environment = {"PJRT_NPROC": str(threads), _PREALLOCATE: "false", **os.environ}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)
+    lifeline, our_end = os.pipe()
+    stopping = threading.Event()
 
+    def start(*arguments: object, stdin: int) -> "subprocess.Popen[bytes]":
+        # In a session of its own, so that a Ctrl-C reaches it only through us.
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.Popen(command, stdin=stdin, env=environment, start_new_session=True)
 
-def _launch(member: Member, threads: int) -> "subprocess.Popen[bytes]":
-    if not member.folder.holds_run:  # here, where the user's classes have their names
-        with locked(member.folder.path):
-            member.plan.write_setup(member.folder)
-    shared = {"PJRT_NPROC": str(threads), "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    environment = shared | dict(os.environ) | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    process = subprocess.Popen(
-        [sys.executable, "-c", _COMMAND, str(member.plan.options.devices)],
-        stdin=subprocess.PIPE,
-        env=environment,
-        start_new_session=True,  # so that a Ctrl-C reaches it once, through us
-    )
-    with contextlib.suppress(BrokenPipeError):  # its status will tell
-        process.stdin.write(_packed(member))  # type: ignore[union-attr]
-        process.stdin.flush()  # type: ignore[union-attr]
-    return process
+    def train(member: Member) -> None:
+        path, packed = member.folder.path, _packed(member)
+        if not member.folder.holds_run:  # here, where the user's classes have their names
+            with locked(path):
+                member.plan.write_setup(member.folder)
+        display.say(f"Training {path.name} in a process of its own.")
+        with (
+            start("-c", _COMMAND, member.plan.options.devices, stdin=subprocess.PIPE) as process,
+            start("-m", _WATCHDOG, process.pid, path, PATIENCE, stdin=lifeline) as watchdog,
+        ):
+            process.communicate(packed)
+            if not stopping.is_set():
+                watchdog.kill()
+        if process.returncode:
+            display.warn(f"Left out: {path}, whose process ended with status {process.returncode}")
+
+    with open(lifeline), ThreadPoolExecutor(jobs) as pool, open(our_end, "w"):
+        try:
+            for future in as_completed([pool.submit(train, member) for member in members]):
+                future.result()
+        finally:
+            stopping.set()
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 def _packed(member: Member) -> bytes:

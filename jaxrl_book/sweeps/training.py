@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrl_book.analysis import statistics
+from jaxrl_book.analysis.scores import cut_episodes, final_score, outcome
+from jaxrl_book.analysis.statistics import estimate, interquartile_mean
 from jaxrl_book.backend import hardware, memory_budget
 from jaxrl_book.errors import FROM_THE_ENVIRONMENT, InputError, TrainingError, has_note
 from jaxrl_book.runs.display import Display
@@ -16,12 +17,12 @@ from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.resuming import latest_checkpoint
 from jaxrl_book.runs.session import Session
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
-from jaxrl_book.runs.storage.files import write_atomically
 from jaxrl_book.runs.storage.folder import RunFolder, locked
+from jaxrl_book.runs.storage.outputs import require_replaceable, write_outputs
 from jaxrl_book.runs.storage.tables import as_csv
 from jaxrl_book.runs.watching import Watchers
 from jaxrl_book.settings.parsing import count
-from jaxrl_book.sweeps import processes
+from jaxrl_book.sweeps import processes, resuming
 from jaxrl_book.sweeps.grid import Member, Sweep, members_of, program_of
 
 _MOST_TOGETHER, _MOST_JOBS = 128, 1_024
@@ -29,8 +30,8 @@ _SHARE_OF_FREE = 0.5  # a footprint is an estimate, and a smaller group costs li
 
 
 class Result(NamedTuple):
-    """The statistics cover the `seeds` that finished. The others `diverged`, or `failed` for a
-    reason that another try may cure."""
+    """The statistics cover the `seeds` that finished with a score, of which `cut` had evaluation
+    episodes cut short. Others `diverged`, or `failed` for a reason that another try may cure."""
 
     point: str
     seeds: int
@@ -39,6 +40,7 @@ class Result(NamedTuple):
     high: float
     diverged: int
     failed: int
+    cut: int
 
 
 class Swept(NamedTuple):
@@ -52,50 +54,64 @@ class Swept(NamedTuple):
             raise TrainingError("every run diverged")
 
 
-def run_sweep(sweep: Sweep, path: Path, display: Display, jobs: Any = 1) -> Swept:
+def run_sweep(
+    sweep: Sweep, path: Path, display: Display, jobs: Any = 1, trust: bool = False
+) -> Swept:
     """Train whatever is not finished yet, and summarise each point over its seeds.
 
     Up to `jobs` members that are not compiled train at a time, each in a process of its own.
     """
     jobs = count("jobs", jobs, at_most=_MOST_JOBS)
+    if jobs > 1:
+        processes.leave_the_gpu_free()
+    if is_repeated := (path / "sweep.json").exists():
+        resuming.require_same_request(sweep, path)
+    require_replaceable(path, ["results.csv"])
     members = members_of(sweep, path, display.warn)
-    apart = [m for m in members if jobs > 1 and not m.plan.layout.is_compiled]
-    if jobs > 1 and not apart:
+    if is_repeated:
+        resuming.require_same_objects(sweep, members, path, display.warn)
+        members = resuming.with_saved_settings(sweep, members, trust)
+    else:
+        RunFolder(path).require_free()
+    for member in members:
+        if not (is_repeated and member.folder.holds_run):
+            member.folder.require_free()
+    if jobs > 1 and all(member.plan.layout.is_compiled for member in members):
         raise InputError("jobs has no effect on gymnax or jax, whose members train together")
-    if apart:
+    outcomes = [outcome(member.folder.read_summary()) for member in members]
+    waiting = [member for member, how in zip(members, outcomes, strict=True) if how == "failed"]
+    here = [member for member in waiting if jobs == 1 or member.plan.layout.is_compiled]
+    if apart := [member for member in waiting if jobs > 1 and not member.plan.layout.is_compiled]:
         processes.check(apart, jobs)
-    with locked(path):
-        if (path / "sweep.json").exists():
-            if Sweep.read(path) != sweep:
-                raise InputError(f"{path} holds another sweep; resume it, or choose another folder")
-        else:
-            for folder in (RunFolder(path), *(member.folder for member in members)):
-                folder.require_free()
-            sweep.write(path)
 
-        outcomes = [_outcome(member.folder.read_summary()) for member in members]
-        waiting = [m for m, outcome in zip(members, outcomes, strict=True) if outcome == "failed"]
-        diverged = f", {outcomes.count('diverged')} diverged" * ("diverged" in outcomes)
-        display.say(
-            f"{len(members)} runs in {path}, {outcomes.count('finished')} finished{diverged}."
-        )
-        display.say(f"Using {hardware.describe(max(m.plan.options.devices for m in members))}.")
-        if card := hardware.unused_card():
-            display.warn(card)
-        elsewhere = [m for m in waiting if apart and not m.plan.layout.is_compiled]
-        for group in _groups([m for m in waiting if not apart or m.plan.layout.is_compiled]):
+    with locked(path):
+        if not is_repeated:
+            RunFolder(path).require_free()  # another process may have begun since we looked
+            sweep.write(path)
+        _announce(path, outcomes, waiting, display)
+        if apart:  # first, while this process holds none of the GPU
+            processes.train_apart(apart, jobs, display)
+        for group in _groups(here):
             train_group(group, display)
-        processes.train_apart(elsewhere, jobs, display)
         results = _results(members)
-        write_atomically(path / "results.csv", as_csv([Result._fields, *results]))
-    done = [m for m in members if _outcome(m.folder.read_summary()) == "finished"]
+        write_outputs(path, {"results.csv": as_csv([Result._fields, *results]).encode()})
+    if cut := sum(result.cut for result in results):
+        display.warn(
+            f"{cut} run(s) had evaluation episodes that were cut, so their scores are partial."
+        )
+    done = [m for m in members if outcome(m.folder.read_summary()) == "finished"]
     return Swept(results, done)
 
 
-def _outcome(summary: dict[str, Any]) -> str:
-    if summary.get("status") == "finished":
-        return "finished"
-    return "diverged" if summary.get("diverged") else "failed"
+def _announce(path: Path, outcomes: list[str], waiting: list[Member], display: Display) -> None:
+    diverged = f", {outcomes.count('diverged')} diverged" if "diverged" in outcomes else ""
+    display.say(f"{len(outcomes)} runs in {path}, {outcomes.count('finished')} finished{diverged}.")
+    if plans := {program_of(member.plan): member.plan for member in waiting}.values():
+        display.say(f"Using {hardware.describe(max(plan.options.devices for plan in plans))}.")
+    for warning in dict.fromkeys(warning for plan in plans for warning in plan.warnings()):
+        display.warn(warning)
+    for notice in dict.fromkeys(notice for plan in plans for notice in plan.notices()):
+        display.say(notice)
 
 
 def _groups(members: list[Member]) -> Iterator[list[Member]]:
@@ -150,18 +166,16 @@ def _is_the_members_own(error: BaseException) -> bool:
 
 
 def _results(members: list[Member]) -> list[Result]:
-    """A run scores its final evaluation, or without one its last training episodes."""
     summaries: dict[str, list[dict[str, Any]]] = {}
     for member in members:
         summaries.setdefault(member.point, []).append(member.folder.read_summary())
     results = []
     for point, runs in summaries.items():
-        outcomes = [_outcome(summary) for summary in runs]
-        finished = [summary for summary in runs if _outcome(summary) == "finished"]
-        scores = np.array([(s.get("evaluation") or s)["mean_return"] for s in finished], float)
-        centre, low, high = map(
-            float, statistics.with_interval(scores if finished else np.array([np.nan]))
-        )
+        outcomes = [outcome(run) for run in runs]
+        scored = [r for r in runs if outcome(r) == "finished" and final_score(r) is not None]
+        scores = np.array([final_score(run) for run in scored] or [np.nan])
+        centre, low, high = map(float, estimate(interquartile_mean, [scores]))
         counts = outcomes.count("diverged"), outcomes.count("failed")
-        results.append(Result(point, len(finished), centre, low, high, *counts))
+        cut = sum(cut_episodes(run) > 0 for run in scored)
+        results.append(Result(point, len(scored), centre, low, high, *counts, cut))
     return results

@@ -1,66 +1,34 @@
-"""The statistics against values worked by hand, and the files of a report."""
+"""The files of a report and of a plot."""
 
 import csv
+import html
 import json
 import shutil
 from pathlib import Path
 
+import matplotlib.image
 import numpy as np
 import pytest
-import scipy.stats
 
-from jaxrl_book.analysis import aggregates, curves, experiments, typesetting
+from jaxrl_book.analysis import curves, experiments, figures, report, report_figures, typesetting
+from jaxrl_book.analysis.scores import Score, scales_for
 from jaxrl_book.runs.storage import config
 from tests.helpers import ROOT
 
-OURS = [
-    np.array([0.0, 0.2, 0.4, 1.0]),
-    np.array([0.5, 0.5, 2.0, 5.0]),
-    np.array([0.1, 0.1, 0.3, 0.7]),
-]
 
-
-def test_aggregates():
-    # Sorted, the middle six of the twelve are 0.2, 0.3, 0.4, 0.5, 0.5, 0.7.
-    assert aggregates.interquartile_mean(OURS) == pytest.approx(2.6 / 6)
-    # The tasks' means are 0.4, 2 and 0.3; cut off at 1, they are 0.4, 0.75 and 0.3.
-    assert aggregates.median(OURS) == pytest.approx(0.4)
-    assert aggregates.mean(OURS) == pytest.approx(0.9)
-    assert aggregates.optimality_gap(OURS) == pytest.approx(1 - 1.45 / 3)
-    assert aggregates.profile(OURS, np.array([0, 0.5, 5])) == pytest.approx([11 / 12, 4 / 12, 0])
-
-
-def test_the_chance_of_beating_counts_a_tie_as_half():
-    theirs = [np.array([0.2, 0.9]), np.array([0.0]), np.array([1.0, 2.0, 3.0])]
-    # On the first task, 0.2 ties once, 0.4 wins once and 1.0 twice, out of eight pairs.
-    assert aggregates.chance_of_beating(OURS, theirs) == pytest.approx((3.5 / 8 + 1 + 0) / 3)
-
-
-def test_a_task_with_more_runs_weighs_no_more():
-    uneven = [np.zeros(6), np.ones(2)]
-    assert aggregates.interquartile_mean(uneven) == pytest.approx(0.5)
-    assert aggregates.mean(uneven) == 0.5
-    even = np.random.default_rng(0).normal(size=(3, 5))
-    assert aggregates.interquartile_mean(list(even)) == pytest.approx(
-        scipy.stats.trim_mean(even.ravel(), 0.25)
-    )
-
-
-def test_the_bootstrap_draws_within_tasks():
-    assert aggregates.estimate(aggregates.mean, [np.zeros(3), np.ones(3)]) == (0.5, 0.5, 0.5)
-    # Of ten fair coins, at most one is heads 1% of the time, and at most two 5%.
-    found = aggregates.estimate(aggregates.mean, [np.arange(10) % 2, np.zeros(2)])
-    assert found == pytest.approx((0.25, 0.1, 0.4))
-    assert np.isnan(aggregates.estimate(aggregates.mean, [np.ones(3), np.ones(1)]).low)
-
-
-def fake_run(path, score, status="finished", **settings):
+def fake_run(path, score, status="finished", cut=0, **settings):
     """The published Pong run, with another score and other settings."""
     shutil.copytree(ROOT / "benchmarks/results/pong", path)
+    (path / "origin.json").unlink(missing_ok=True)
     (path / "config.toml").write_text(config.dumps(config.read(path / "config.toml") | settings))
     summary = json.loads((path / "summary.json").read_text())
-    changes = {"status": status, "evaluation": {"mean_return": score}}
+    changes = {"status": status, "evaluation": {"mean_return": score, "cut": cut}}
     (path / "summary.json").write_text(json.dumps(summary | changes))
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr(report_figures, "draw_all", lambda *_: {})
 
 
 def rows(path):
@@ -95,12 +63,12 @@ def test_a_report_on_atari(command, tmp_path):
         *["Pong"] * 2,
         "Qbert",
     ]
-    assert "| Boxing | 12.1 ± 8.5 (2) | 3.10 ± 4.24 (2) |" in (out / "table.md").read_text()
+    assert "| Boxing | 12.1 ± 8.49 (2) | 3.1 ± 4.24 (2) |" in (out / "table.md").read_text()
     assert r"Task & 50\% \$x\$ \textbar{} a\_b & \_plain \\" in (out / "table.tex").read_text()
     assert len([*out.glob("*.pdf"), *out.glob("*.png")]) == 6
 
 
-def test_settings_that_differ_within_a_task_name_the_agents(command, tmp_path):
+def test_settings_that_differ_within_a_task_name_the_agents(command, tmp_path, no_figures):
     for rate in (0.1, 0.2):
         fake_run(tmp_path / f"runs/{rate}", 10 * rate, learning_rate=rate)
     status, _, error = command(
@@ -116,6 +84,72 @@ def test_settings_that_differ_within_a_task_name_the_agents(command, tmp_path):
     ):
         status, _, error = command("report", tmp_path / "runs", "--out", tmp_path / "none", flags)
         assert status == 2 and message in error and not (tmp_path / "none").exists()
+
+
+@pytest.mark.parametrize(
+    ("scores", "row"),
+    [
+        ([0.006123, 0.0059], "| Pong | 0.006123 (1) | 0.0059 (1) |"),
+        ([1e-7, 2.5e-7], "| Pong | 1e-07 (1) | 2.5e-07 (1) |"),
+        ([1.00001, 1.00002], "| Pong | 1.00001 (1) | 1.00002 (1) |"),
+        ([-123456.1, -123456.2], "| Pong | -123,456.1 (1) | -123,456.2 (1) |"),
+    ],
+)
+def test_a_table_tells_scores_apart_in_any_units(command, tmp_path, no_figures, scores, row):
+    for rate, score in enumerate(scores, 1):
+        fake_run(tmp_path / f"runs/{rate}", score, learning_rate=rate)
+    assert row in command("report", tmp_path / "runs", "--out", tmp_path)[1]
+
+
+@pytest.mark.parametrize("score", [0.0, 1e-20, 1e20])
+def test_equal_scores_count_as_one_in_any_units(score):
+    found = [Score("a", "t", seed, 1, score) for seed in range(3)]
+    assert scales_for(found, {}, {}, print)["t"](score) == 1
+
+
+def test_a_nan_is_left_out_and_a_cut_is_shown(command, tmp_path, no_figures):
+    for seed, score in enumerate([1.0, 3.0, float("nan")]):
+        fake_run(tmp_path / f"runs/{seed}", score, cut=2 * (seed == 1), seed=seed)
+    status, out, error = command("report", tmp_path / "runs", "--range Pong=0,4 --out", tmp_path)
+    assert status == 0 and "2 diverged, so it is left out" in error and "were cut" in error
+    assert "| Pong | 2 ± 1.41 (2, 1 cut) |" in out and "| Mean | 0.5 [0.25, 0.75] |" in out
+    assert [row["cut"] for row in rows(tmp_path / "scores.csv")] == ["0", "2"]
+
+
+def test_a_label_is_no_formula_in_any_table(command, tmp_path, no_figures):
+    for name in "ab":
+        fake_run(tmp_path / name, -3.0)
+    command("report", tmp_path / "a", tmp_path / "b", "--labels =1+1 @b --out", tmp_path)
+    for name in ("scores", "aggregates", "profiles", "improvement"):
+        assert rows(tmp_path / f"{name}.csv")[0]["agent"] == "'=1+1"
+    assert rows(tmp_path / "scores.csv")[0]["score"] == "-3"
+
+
+def test_an_edited_config_is_not_what_is_reported(command, tmp_path, no_figures):
+    for name in "ab":
+        shutil.copytree(ROOT / "tests/fixtures/format_1/0.2.0/ppo", tmp_path / "runs" / name)
+    edited = tmp_path / "runs/b/config.toml"
+    edited.write_text(config.dumps(config.read(edited) | {"learning_rate": 0.5, "seed": 99}))
+    assert command("report", tmp_path / "runs", "--out", tmp_path)[0] == 0
+    assert len({(row["agent"], row["seed"]) for row in rows(tmp_path / "scores.csv")}) == 1
+
+
+@pytest.mark.slow
+def test_fifty_agents_get_figures_and_a_table_that_fit_a_page(tmp_path):
+    found = [Score(f"agent {a}", "t", seed, 1, a + seed) for a in range(50) for seed in range(3)]
+    table = report.write_report(found, scales_for(found, {}, {}, print), tmp_path, print)
+    assert table.startswith("| Agent | t | Interquartile mean |") and table.count("\n") == 52
+    assert len(rows(tmp_path / "improvement.csv")) == 50 * 49 / 2
+    for name in ("aggregates", "profiles", "improvement"):
+        assert max(matplotlib.image.imread(tmp_path / f"{name}.png").shape) <= 4_000
+
+
+def test_of_many_curves_the_highest_are_named(tmp_path):
+    x = np.arange(2.0)
+    drawn = [curves.Curve("env", f"<{n}>", 1, x, n * x, n * x, n * x) for n in range(50)]
+    figures.draw(drawn, "x", "y", tmp_path / "a.svg")
+    text = html.unescape((tmp_path / "a.svg").read_text())
+    assert [n for n in range(50) if f"<{n}>" in text] == [*range(43, 50)] and "43 others" in text
 
 
 def test_text_stays_text_in_tables():

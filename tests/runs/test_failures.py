@@ -58,7 +58,7 @@ def test_a_released_sweep_opens_and_its_table_is_made_again(command, tmp_path):
     path = shutil.copytree(ROOT / "tests/fixtures/format_1/sweep", tmp_path / "sweep")
     before = (path / "results.csv").read_text().replace('"', "").splitlines()
     assert "4 finished" in command("sweep", "--resume", path)[1]
-    assert (path / "results.csv").read_text().splitlines()[1:] == [f"{r},0,0" for r in before[1:]]
+    assert (path / "results.csv").read_text().splitlines()[1:] == [f"{r},0,0,0" for r in before[1:]]
 
 
 @pytest.mark.parametrize(
@@ -108,6 +108,7 @@ def test_an_observation_that_its_space_cannot_hold_is_refused(space, obs):
         codec.encode_each([obs])
 
 
+@pytest.mark.slow
 def test_the_first_signal_is_answered_although_the_environment_hangs(tmp_path):
     process = spawn("-m jaxrl_book.train", COUNTING, "--env-kwargs fault=hang at=2 --out", tmp_path)
     try:

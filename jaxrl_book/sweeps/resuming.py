@@ -1,0 +1,106 @@
+"""Take up a sweep whose folder exists, if it is the same sweep."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxrl_book.agents import BUILT_IN
+from jaxrl_book.envs.sources import Source
+from jaxrl_book.errors import InputError
+from jaxrl_book.fingerprints import Fingerprint, fingerprint
+from jaxrl_book.runs.plan import Notify
+from jaxrl_book.runs.saved import (
+    changed_objects,
+    require_same_environment,
+    saved_settings,
+    trained_settings,
+)
+from jaxrl_book.runs.storage import config
+from jaxrl_book.settings import fields_of
+from jaxrl_book.settings.parsing import to_text
+from jaxrl_book.sweeps.grid import Member, Sweep
+
+
+def require_same_request(sweep: Sweep, path: Path) -> None:
+    """Compare it with `sweep.json`."""
+    saved = Sweep.read(path)
+    then, now = (s.from_file | s.fixed | s.grid | {"seeds": s.seeds} for s in (saved, sweep))
+    differences = _differences(then, now, then | now)
+    if not differences and (saved != sweep or list(saved.grid) != list(sweep.grid)):
+        differences = ["its settings were given in another order or place"]
+    _refuse(path, differences)
+
+
+def require_same_objects(sweep: Sweep, members: list[Member], path: Path, notify: Notify) -> None:
+    """Compare what `sweep.json` cannot hold with the runs. A plain resume only warns of it."""
+    begun: dict[str, Member] = {}
+    for member in (member for member in members if member.folder.holds_run):
+        begun.setdefault(member.point, member)
+    differences, seen = [], set()
+    for _, plan, folder in begun.values():
+        origin = folder.read_origin()
+        for name, thing in plan.objects().items():
+            # Only with the first run that had it, because an object's state can change in training.
+            if id(thing) not in seen and changed_objects(folder, {name: thing}):
+                differences.append(_changed(name, origin.objects[name], fingerprint(thing)))
+            seen.add(id(thing))
+        if "algo" in sweep.objects or type(plan.agent) not in BUILT_IN:
+            then, now = trained_settings(folder) | origin.settings, plan.to_config()
+            # A setting that only one of them has was switched by another, unless it is an object.
+            names = [
+                name
+                for name in ("algo", *fields_of(type(plan.agent)))
+                if (name in then and name in now) or config.is_custom((then | now).get(name))
+            ]
+            differences += _differences(then, now, names)
+    if differences and sweep.is_resumed:
+        notify(f"The runs in {path} go on, although {'; '.join(dict.fromkeys(differences))}.")
+    else:
+        _refuse(path, differences)
+
+
+def with_saved_settings(sweep: Sweep, members: list[Member], trust: bool) -> list[Member]:
+    """A run that has begun keeps its settings and its reading of the environment."""
+    sources: dict[Source, Source] = {}
+    found = []
+    for point, plan, folder in members:
+        source, agent, options = sources.get(plan.source, plan.source), plan.agent, plan.options
+        if folder.holds_run:
+            given = agent if "algo" in sweep.objects else None
+            agent, options = saved_settings(folder, given, trust=trust)
+            if "env" in sweep.objects:
+                require_same_environment(folder, source, options.backend)
+            if (codec := folder.read_codec()).spec != source.codec.spec:
+                source = sources[plan.source] = source.read_as(codec)
+        plan = dataclasses.replace(plan, agent=agent, options=options, source=source)
+        found.append(Member(point, plan, folder))
+    return found
+
+
+def _differences(
+    then: Mapping[str, Any], now: Mapping[str, Any], names: Iterable[str]
+) -> list[str]:
+    def spelt(values: Mapping[str, Any], name: str) -> str:
+        return to_text(values[name]) if name in values else "not given"
+
+    return [
+        f"{name} was {spelt(then, name)}, and is now {spelt(now, name)}"
+        for name in names
+        if then.get(name, ...) != now.get(name, ...)
+    ]
+
+
+def _changed(name: str, then: Fingerprint, now: Fingerprint) -> str:
+    before, after = (f"{x.name}({x.arguments})" if x.arguments else x.name for x in (then, now))
+    if before == after:
+        return f"{name} ({before}) has other code or values"
+    return f"{name} was {before}, and is now {after}"
+
+
+def _refuse(path: Path, differences: list[str]) -> None:
+    if differences:
+        raise InputError(
+            f"{path} holds another sweep: {'; '.join(dict.fromkeys(differences))}. Repeat that one "
+            f"to finish it, or choose another folder"
+        )
