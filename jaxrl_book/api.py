@@ -1,6 +1,5 @@
 """The functions that `import jaxrl_book` offers."""
 
-import dataclasses
 import shutil
 import tempfile
 import uuid
@@ -24,11 +23,12 @@ from jaxrl_book.runners.select import Layout
 from jaxrl_book.runs import launch
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.options import RunOptions, resolve_env
-from jaxrl_book.runs.plan import make_plan
+from jaxrl_book.runs.plan import chosen_in, make_plan
 from jaxrl_book.runs.storage.files import as_path
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.runs.trained_start import TrainedStart
 from jaxrl_book.runs.watching import Callback, Hook, Watchers
+from jaxrl_book.settings import fields_of
 from jaxrl_book.settings.parsing import count
 from jaxrl_book.shapes import require_key
 from jaxrl_book.sweeps.grid import Sweep
@@ -48,6 +48,7 @@ def fit(
     callback: Callback | None = None,
     hook: Hook | None = None,
     init_from: str | Path | Run | TrainState | None = None,
+    trust: bool = False,
     quiet: bool = False,
     **settings: Any,
 ) -> Run:
@@ -58,9 +59,10 @@ def fit(
     an environment of gymnax, pgx, xminigrid or jumanji. `callback` gets each row of `metrics.csv`
     as a dictionary, and `hook` a `Progress` at each row and each evaluation. Either may raise
     `StopTraining`. Without `out`, the folder is temporary: it goes when the `Run` does, unless
-    training stopped.
+    training stopped. `init_from` reads arrays and imports nothing, with or without `trust`.
     """
     display, watchers, out = _display(quiet), _watchers(callback, hook), out and as_path("out", out)
+    _switch("trust", trust)
     start, layers = None, [{"save_replay": bool(out)}, settings]
     if isinstance(init_from, Run | TrainState):
         if "init_checkpoint" in settings:
@@ -69,11 +71,13 @@ def fit(
         state = init_from.state if isinstance(init_from, Run) else init_from
         init_from = f"a state from Python, at step {int(state.steps)}"
     plan = make_plan(agent, env, preset, [{"init_from": init_from}, *layers], display.warn)
-    if not out:
-        plan.check()  # before a temporary folder is made
-    plan = plan.with_trained_start(lambda _: None, start)
+    plan = plan.with_trained_start(display.warn, start)
     folder = launch.own_folder(path := out or tempfile.mkdtemp(prefix="jaxrl_book-"))
-    launch.start(plan, path, display, watchers)
+    try:
+        launch.start(plan, path, display, watchers)
+    finally:
+        if not out and not any(Path(path).iterdir()):  # it was refused
+            Path(path).rmdir()
     run = Run(folder, plan.agent, source=plan.source)
     if not out:
         _delete_after([run], path)
@@ -193,13 +197,15 @@ def train_compiled(
     points, key = count("points", points, at_most=_MOST_POINTS), require_key(key)
     with jax.ensure_compile_time_eval():
         source = resolve_env(env, options, False, lambda _: None)
-    start = None if init_from is None else _trained_start(init_from)
+        start = None if init_from is None else _trained_start(init_from)
+        if start:
+            chosen = chosen_in(_given_by_name(agent), agent, {})
+            agent = agent.replace(**agent.for_trained_weights(chosen))
+            agent, source = start.adapt(agent, source, chosen)
     layout = Layout(source, options.num_envs, options.actors, start=start)
     if agent.horizon is None:
         agent = agent.replace(horizon=options.steps)
     layout.check(agent)
-    if start:
-        start.check(agent, source.codec.spec, {})
     raw_key, metrics = (
         jax.random.bits(key, (2,), "uint32"),
         layout.abstract_shapes(agent).metric_names,
@@ -210,9 +216,18 @@ def train_compiled(
 
 def _trained_start(trained: Run | TrainState) -> TrainedStart:
     if isinstance(trained, Run):
-        start = TrainedStart.of_state(trained.state)
-        return dataclasses.replace(start, origin=str(trained.path), settings=trained.config)
+        known = {"settings": trained.config, "codec": trained.codec}
+        return TrainedStart.of_state(trained.state, str(trained.path), **known)
     return TrainedStart.of_state(require("init_from", trained, TrainState, "a TrainState or a Run"))
+
+
+def _given_by_name(agent: Agent) -> dict[str, Any]:
+    """Under `jit` and `vmap` every float is traced, and so passes for one that was given."""
+    fields = fields_of(type(agent))
+    untraced = jax.tree.map_with_path(
+        lambda path, x: fields[path[0].name].default if isinstance(x, jax.core.Tracer) else x, agent
+    )
+    return {name: getattr(agent, name) for name in untraced.given()}
 
 
 def _delete_after(runs: list[Run], path: str | Path) -> None:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.errors import InputError
+from jaxrl_book.formatting import significant
+from jaxrl_book.runs.display import describe_evaluation
 
 
 def main(argv: list[str]) -> None:
@@ -41,15 +43,11 @@ def main(argv: list[str]) -> None:
         played = run.play(args["episodes"], args["seed"], **how)
         if "video" in args:
             score = run.record(args["video"], args["seed"], beliefs="beliefs" in args, **how)
-            print(f"Recorded an episode with return {score:.1f} in {args['video']}")
-    mean, returns, steps = played["mean_return"], played["returns"], int(run.state.steps)
+            print(f"Recorded an episode with return {significant(score)} in {args['video']}")
+    steps = int(run.state.steps)
     if "json" in args:
         print(json.dumps(played | {"env_steps": steps}))
     else:
         selection = ActionSelection(how["sample"], float(how["epsilon"]))
-        print(
-            f"Mean return {mean:.1f} over {len(returns)} {selection} episode(s), from "
-            f"{min(returns):.1f} to {max(returns):.1f}, after {steps:,} steps of training."
-        )
-        for name, value in played.get("info", {}).items():
-            print(f"Mean {name}: {value:.4g}")
+        line, *infos = describe_evaluation(played, selection)
+        print(f"Mean return {line}, after {steps:,} steps of training.", *infos, sep="\n")

@@ -16,16 +16,19 @@ def main(argv: list[str]) -> None:
     import jax
 
     from jaxrl_book.api import load
+    from jaxrl_book.deploy.run import read_exported
 
     run = load(args["run"], checkpoint=args["checkpoint"], trust="trust" in args)
     path = Path(args["out"]).expanduser()
     run.export(path)
-    program = jax.export.deserialize(bytearray(path.read_bytes()))
+    program = read_exported(path)
     inputs = jax.tree.unflatten(program.in_tree, [x.str_short() for x in program.in_avals])[0]
-    remembers = len(inputs) > 2
-    names = ("obs", *("reward", "first", "memory") * remembers, "action_mask")[: len(inputs)]
+    outputs, names = "action", ["obs", "action_mask"]
+    if len(inputs) > 2:
+        outputs, names = "action, memory", ["obs", "reward", "first", "memory", "action_mask"]
+    names = names[: len(inputs)]
     print(f"Wrote the policy of step {int(run.state.steps):,} to {path}. To use it:\n")
     print(f"    policy = jax.export.deserialize(bytearray(open({str(path)!r}, 'rb').read()))")
-    print(f"    action{', memory' * remembers} = policy.call({', '.join(names)})\n")
+    print(f"    {outputs} = policy.call({', '.join(names)})\n")
     for name, shape in zip(names, inputs, strict=True):
         print(f"{name}: {shape}")

@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import re
 import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from jaxrl_book.errors import InputError, unknown
+from jaxrl_book.runs.options import RunOptions, setting_groups
 from jaxrl_book.settings import fields_of
+from jaxrl_book.settings.fields import Field
 from jaxrl_book.settings.parsing import alternatives, to_text
 
 
@@ -54,7 +57,7 @@ class Parser(argparse.ArgumentParser):
         return values
 
     def reject(self, flag: str) -> NoReturn:
-        raise unknown("flag", flag, self._option_string_actions)
+        raise unknown("flag", flag, re.findall(r"--\w[\w-]+", self.format_help()))
 
 
 def _respelled(argv: Sequence[str]) -> list[str]:
@@ -78,35 +81,47 @@ def flag_for(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def add_fields(
-    parser: Parser, title: str, cls: type, defaults: Mapping[str, Any], several: bool
+def add_settings(
+    parser: Parser, agent_class: type | None, defaults: Mapping[str, Any], several: bool
 ) -> None:
     """Values stay text here; the settings convert and check them. `several` is for sweeps."""
-    group = parser.add_argument_group(title)
-    for name, field in fields_of(cls).items():
-        if flag_for(name) in parser._option_string_actions:
-            raise InputError(f"{cls.__name__}.{name} clashes with {flag_for(name)}; rename it")
-        kinds = sorted(alternatives(field.annotation), key=lambda kind: kind is type(None))
-        origins = [typing.get_origin(kind) or kind for kind in kinds]
-        default = to_text(defaults.get(name, field.default))
-        options: dict[str, Any] = {"help": f"{field.rule.help} [{default}]".replace("%", "%%")}
-        if origins[0] is typing.Literal:
-            options["metavar"] = "{" + ",".join(map(str, typing.get_args(kinds[0]))) + "}"
-        elif origins[0] is dict:
-            options |= {"nargs": "+", "action": "extend", "metavar": "KEY=VALUE"}
-        elif origins[0] is bool:
-            options |= {"nargs": "?", "const": "true", "metavar": "BOOL"}
-            negation = {"action": "store_const", "const": "false", "help": argparse.SUPPRESS}
-            group.add_argument(flag_for(f"no_{name}"), dest=name, **negation)  # type: ignore[arg-type]
-        elif origins[0] in (int, float, tuple, str):
-            options["metavar"] = {int: "N", float: "X", tuple: "N,N", str: "TEXT"}[origins[0]]
-            if str in typing.get_args(kinds[0]):
-                options["metavar"] = "NAME,NAME"
-            if origins[0] is tuple and several:
-                options["nargs"] = "+"
-        else:
-            continue  # only Python can supply it
-        group.add_argument(flag_for(name), **options)
+    for_agent = fields_of(agent_class) if agent_class else {}
+    for title, names in setting_groups(agent_class).items():
+        group = parser.add_argument_group(title)
+        for name in names:
+            field = fields_of(RunOptions).get(name) or for_agent[name]
+            if (options := _flag_options(field, several)) is None:
+                continue
+            default = to_text(defaults.get(name, field.default))
+            words = f"{field.rule.help} [{default}]".replace("%", "%%")
+            try:
+                group.add_argument(flag_for(name), help=words, **options)
+                if "const" in options:
+                    off: Any = {"action": "store_const", "const": "false", "dest": name}
+                    group.add_argument(flag_for(f"no_{name}"), help=argparse.SUPPRESS, **off)
+            except argparse.ArgumentError as error:
+                raise InputError(
+                    f"the agent's {name} clashes with {error.argument_name}; rename it"
+                ) from error
+
+
+def _flag_options(field: Field, several: bool) -> dict[str, Any] | None:
+    """None if only Python can supply the value."""
+    kind = min(alternatives(field.annotation), key=lambda kind: kind is type(None))
+    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin is typing.Literal:
+        return {"metavar": "{" + ",".join(map(str, arguments)) + "}"}
+    if origin is tuple:
+        metavar = "NAME,NAME" if str in arguments else "N,N"
+        return {"metavar": metavar, "nargs": "+" if several else None}
+    options: dict[Any, dict[str, Any]] = {
+        dict: {"metavar": "KEY=VALUE", "nargs": "+", "action": "extend"},
+        bool: {"metavar": "BOOL", "nargs": "?", "const": "true"},
+        int: {"metavar": "N"},
+        float: {"metavar": "X"},
+        str: {"metavar": "TEXT"},
+    }
+    return options.get(origin)
 
 
 def parse_table(flag: str, words: Sequence[str]) -> dict[str, Any]:

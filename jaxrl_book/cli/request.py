@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, Agent
-from jaxrl_book.cli.flags import Parser, add_fields, flag_for, parse_table
+from jaxrl_book.cli.flags import Parser, add_settings, flag_for, parse_table
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.algorithms import agent_class, algo_name, preset_lookup, split
+from jaxrl_book.runs.algorithms import agent_class, preset_lookup, split
 from jaxrl_book.runs.options import RunOptions
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.trust import require_trusted
@@ -51,12 +51,9 @@ def read_request(
     algo = command.get("algo", "")
     cls = agent_class(algo.split(",")[0] if several else algo) if "algo" in command else None
     defaults = _defaults_to_show(cls, command) if cls and "help" in command else {}
-    add_fields(parser, "run options [default]", RunOptions, defaults, several)
-    if cls:
-        name = algo_name(cls) or cls.__name__
-        title = f"{name} settings [default]; a switch X is turned off by --no-X"
-        add_fields(parser, title, cls, defaults, several)
-    elif "resume" in command and not several:
+    add_settings(parser, cls, defaults, several)
+    parser.epilog = "Defaults are in brackets. A switch --X is turned off by --no-X."
+    if "resume" in command and not cls and not several:
         parser.add_argument("--horizon", metavar="N", help="Steps that the schedules last from 0.")
     if "help" in command:
         parser.print_help()
@@ -78,7 +75,7 @@ def _read_config(command: dict[str, Any]) -> dict[str, Any]:
     if path.with_name("spaces.json").exists():
         used = {name: value for name, value in settings.items() if name not in command}
         for name in used.keys() & _HEAD:
-            used[name] = [text := str(used[name]), *text.split(",")]  # a sweep splits it
+            used[name] = [str(used[name]), *str(used[name]).split(",")]  # a sweep splits it
         require_trusted(used, path, "trust" in command)
     return settings
 

@@ -1,7 +1,6 @@
 """`python -m jaxrl_book.train`."""
 
 import datetime
-import itertools
 import re
 import shlex
 from pathlib import Path
@@ -14,6 +13,7 @@ from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.algorithms import preset_names
 from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.storage.files import unused_path
 from jaxrl_book.settings import parsing
 
 _CLUSTER = ("coordinator", "num_processes", "process_id")
@@ -114,8 +114,7 @@ def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:
 
 def _new_folder(algo: str, env: str) -> Path:
     stem = re.sub(r"[^\w.-]+", "-", f"{algo}-{env}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
-    suffixes = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
-    return next(path for s in suffixes if not (path := Path("runs", stem + s)).exists())
+    return unused_path(Path("runs"), stem, "")
 
 
 def _listing(what: str) -> list[str]:

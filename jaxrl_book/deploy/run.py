@@ -1,5 +1,6 @@
 """A run as Python sees it: loaded from its folder."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -26,26 +27,49 @@ from jaxrl_book.runs.saved import (
     saved_source,
     trained_settings,
 )
-from jaxrl_book.runs.storage.files import as_path, require_place_for, write_atomically
-from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.runs.storage.files import as_path, require_replaceable, write_atomically
+from jaxrl_book.runs.storage.folder import CUT_COLUMN, RunFolder
+from jaxrl_book.runs.storage.state_files import shaped_like
 from jaxrl_book.runs.storage.tables import Log
 from jaxrl_book.settings.fields import Rule
 from jaxrl_book.settings.parsing import convert, count
 
+_OTHER_FORMATS = ".onnx .pt .pth .pb .tflite .h5 .keras .safetensors .npz .pkl"
 
-def _read_now(log: Log, also: Sequence[str]) -> Callable[[], dict[str, np.ndarray]]:
-    """A log that cannot be read stops only those who ask for it."""
-    try:
-        columns = log.read(also)
-    except InputError:
-        return lambda: log.read(also)
-    return lambda: columns
+
+def read_exported(path: Path) -> jax.export.Exported:
+    return jax.export.deserialize(bytearray(path.read_bytes()))
+
+
+class _LogAsOpened:
+    """Read on first use. If the run has trained on since it was opened, later rows are left out."""
+
+    def __init__(self, log: Log, also: Sequence[str], steps: int) -> None:
+        self._log, self._also, self._steps = log, also, steps
+        self._stamp = self._stamp_now()
+        self._columns: dict[str, np.ndarray] | None = None if self._stamp else {}
+
+    def read(self) -> dict[str, np.ndarray]:
+        if self._columns is None:
+            columns = self._log.read(self._also)
+            if (stamp := self._stamp_now()) is None:
+                raise InputError(f"{self._log.path} has been moved or deleted; load the run again")
+            if stamp != self._stamp:
+                columns = {n: x[columns["env_steps"] <= self._steps] for n, x in columns.items()}
+            self._columns = columns
+        return self._columns
+
+    def _stamp_now(self) -> tuple[int, int] | None:
+        with contextlib.suppress(FileNotFoundError):
+            return (found := self._log.path.stat()).st_size, found.st_mtime_ns
+        return None
 
 
 class Run:
     """A run at one of its checkpoints. Made by `fit`, `fit_many`, `resume` and `load`.
 
-    `metrics`, `episodes` and `evaluations` hold the columns of the logs as arrays.
+    `metrics`, `episodes` and `evaluations` hold the columns of the logs as arrays. A run from
+    `load` reads them when they are first asked for.
     """
 
     def __init__(
@@ -63,29 +87,38 @@ class Run:
         self.config: dict[str, Any] = trained_settings(folder)
         self.summary: dict[str, Any] = folder.read_summary()
         self.agent, self._options = saved_settings(folder, agent, env_kwargs, trust)
-        logs = (_read_now(log, logged_names(self._options.info_keys)) for log in folder.logs)
-        self._metrics, self._episodes, self._evaluations = logs
-        self._codec, warn = folder.read_codec(), Display().warn
-        for name, value in edits(folder).items() if source is None else ():
-            warn(describe_edit(folder, name, value))
+        self.codec, warn = folder.read_codec(), Display().warn
         self._find_source: Callable[[], Source] = lambda: (
             source or saved_source(folder, self._options, env, warn, trust)
         )
-        chosen = folder.checkpoints.choose(checkpoint, warn)
-        like = jax.eval_shape(lambda: self.agent.init(jax.random.PRNGKey(0), self._codec.spec))
-        self.state: TrainState = jax.device_put(chosen.read(train=like)["train"])
+        arrays = folder.checkpoints.read_arrays(checkpoint, warn)
+        like = jax.eval_shape(lambda: self.agent.init(jax.random.PRNGKey(0), self.codec.spec))
+        self.state: TrainState = jax.device_put(shaped_like(like, "train", arrays, self.path))
+        self._longest_episode = self.summary.get("longest_episode", 0)
+
+        also = [*logged_names(self._options.info_keys), CUT_COLUMN]
+        steps = max(self.summary.get("env_steps", 0), int(self.state.steps))
+        logs = [_LogAsOpened(log, also, steps) for log in folder.logs]
+        self._metrics, self._episodes, self._evaluations = logs
+        if source is None:
+            for name, value in edits(folder).items():
+                warn(describe_edit(folder, name, value))
+        else:  # it has just trained, and may outlive its folder
+            for log in logs:
+                with contextlib.suppress(InputError):  # which stops only those who ask for it
+                    log.read()
 
     @property
     def metrics(self) -> dict[str, np.ndarray]:
-        return self._metrics()
+        return self._metrics.read()
 
     @property
     def episodes(self) -> dict[str, np.ndarray]:
-        return self._episodes()
+        return self._episodes.read()
 
     @property
     def evaluations(self) -> dict[str, np.ndarray]:
-        return self._evaluations()
+        return self._evaluations.read()
 
     def actor(
         self, *, sample: bool = False, epsilon: float = 0.0, seed: int = 0, batched: bool = False
@@ -93,7 +126,7 @@ class Run:
         """Greedy, or with `sample` as in training; but with chance `epsilon`, at random."""
         selection, batched = self._selection(sample, epsilon), convert("batched", batched, bool)
         return Actor(
-            self.agent, self.state, self._codec, selection, RunOptions(seed=seed).seed, batched
+            self.agent, self.state, self.codec, selection, RunOptions(seed=seed).seed, batched
         )
 
     def beliefs(self, obs: Any, *, action_mask: Any = None) -> Beliefs:
@@ -113,8 +146,11 @@ class Run:
         """As `evaluate`, with `returns`, `mean_return`, and the means of any logged `info`."""
         episodes = count("episodes", episodes, at_most=MOST_EPISODES)
         seed, selection = RunOptions(seed=seed).seed, self._selection(sample, epsilon)
-        how = episodes, seed, selection, self._options.streams
-        return evaluation.evaluate(self.agent, self.state.policy, self._source, *how).summary()
+        how = episodes, seed, selection, self._options.streams, self._longest_episode
+        played = evaluation.evaluate(self.agent, self.state.policy, self._source, *how).summary()
+        if notice := evaluation.cut_notice(played):
+            Display().warn(notice)
+        return played
 
     def record(
         self,
@@ -130,20 +166,29 @@ class Run:
         With `beliefs`, what the agent makes of each observation is drawn beside it.
         """
         path, seed = as_path("path", path), RunOptions(seed=seed).seed
-        how = self._selection(sample, epsilon), convert("beliefs", beliefs, bool)
+        how = (
+            self._selection(sample, epsilon),
+            convert("beliefs", beliefs, bool),
+            self._longest_episode,
+        )
         return videos.record(self.agent, self.state, self._source, path, seed, *how)
 
     def export(self, path: str | Path) -> None:
         """Write the greedy policy, for `jax.export.deserialize`."""
-        require_place_for(path := as_path("path", path))
-        program = export_policy(self.agent, self.state.policy, self._codec)
+        if (path := as_path("path", path)).suffix.lower() in _OTHER_FORMATS.split():
+            raise InputError(
+                f"export writes a jax.export program, and not a {path.suffix} file; give a name "
+                f"such as {path.with_suffix('.bin').name}"
+            )
+        require_replaceable(path, "an exported policy", read_exported)
+        program = export_policy(self.agent, self.state.policy, self.codec)
         write_atomically(path, bytes(program.serialize()))
 
     def _selection(self, sample: Any, epsilon: Any) -> evaluation.ActionSelection:
         epsilon = convert("epsilon", epsilon, float)
         Rule(at_least=0, at_most=1).check("epsilon", epsilon)
         selection = evaluation.ActionSelection(convert("sample", sample, bool), float(epsilon))
-        selection.check(self._codec.spec)
+        selection.check(self.codec.spec)
         return selection
 
     @cached_property

@@ -7,8 +7,18 @@ import sys
 import time
 from typing import Any
 
+from jaxrl_book.formatting import significant
+
 _SECONDS_BETWEEN_LINES = 10.0
 _SPEED_WINDOW = 30  # updates of the display, which come about twice a second
+
+
+def describe_evaluation(summary: dict[str, Any], selection: object) -> list[str]:
+    """What follows the words "mean return", and then a line for each logged `info`."""
+    returns = summary["returns"]
+    mean, low, high = map(significant, (summary["mean_return"], min(returns), max(returns)))
+    infos = [f"Mean {name}: {significant(x)}" for name, x in summary.get("info", {}).items()]
+    return [f"{mean} over {len(returns)} {selection} episode(s), from {low} to {high}", *infos]
 
 
 class Display:
@@ -35,8 +45,9 @@ class Display:
             return
         speed = (steps - first_steps) / (now - then)
         left = datetime.timedelta(seconds=round(min(max(total - steps, 0) / speed, 1e12)))
-        score = "-" if math.isnan(mean_return) else f"{mean_return:.1f}"
-        text = f"{steps:,}/{total:,} steps  {speed:,.0f} steps/s  return {score}  {left} left"
+        score = "-" if math.isnan(mean_return) else significant(mean_return)
+        pace = f"{significant(speed, 3)} steps/s"
+        text = f"{steps:,}/{total:,} steps  {pace}  return {score}  {left} left"
         if sys.stdout.isatty():
             self._draw(min(steps / total, 1.0), text)
         elif now - self._last_line >= _SECONDS_BETWEEN_LINES or steps >= total:

@@ -1,6 +1,6 @@
 """Start a run in a new folder, or take one up again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,11 @@ from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend import hardware
 from jaxrl_book.backend.cluster import process_number
 from jaxrl_book.errors import InputError
+from jaxrl_book.formatting import significant
+from jaxrl_book.runners.evaluation import cut_notice
 from jaxrl_book.runs.algorithms import split
-from jaxrl_book.runs.display import Display
-from jaxrl_book.runs.options import RESUMABLE
+from jaxrl_book.runs.display import Display, describe_evaluation
+from jaxrl_book.runs.options import RESUMABLE, RunOptions
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.resuming import latest_checkpoint
 from jaxrl_book.runs.saved import (
@@ -26,6 +28,7 @@ from jaxrl_book.runs.saved import (
 )
 from jaxrl_book.runs.session import Session
 from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.folder import RunFolder, locked
 from jaxrl_book.runs.trend import late_rise
 from jaxrl_book.runs.watching import Watchers
@@ -54,8 +57,8 @@ def start(
     """`command` is how to resume from a shell, for a run that was started from one."""
     folder = own_folder(path)
     folder.require_free()
-    plan.check()
     plan = plan.with_trained_start(display.warn)
+    plan.check()
     once_checked(plan)
     with locked(folder.path):
         folder.require_free()
@@ -104,6 +107,8 @@ def resume(
             raise InputError(
                 f"steps is the new total, and this run has already taken {checkpoint.steps:,}"
             )
+        if checkpoint and _asks_for_more(options, for_run.keys(), resumed, checkpoint.steps):
+            checkpoint = Checkpoint(checkpoint.path, checkpoint.manifest | {"stopped_by": None})
         plan = plan if checkpoint else plan.with_trained_start(display.warn)
         for name, value in edited.items():
             display.warn(f"{describe_edit(folder, name, value)} For that, see --init-from.")
@@ -117,15 +122,23 @@ def resume(
     return plan
 
 
+def _asks_for_more(then: RunOptions, given: Collection[str], now: RunOptions, taken: int) -> bool:
+    """Whether a resume means a run that had stopped early to train on."""
+    old_goal, goal = then.stop_at_return, now.stop_at_return
+    aims_higher = old_goal is not None and (goal is None or goal > old_goal)
+    return aims_higher or ("steps" in given and now.steps > taken)
+
+
 def _call(plan: Plan, path: str | Path, *changes: str) -> str:
     """How to resume from Python, where the names that the run used are still registered."""
     saved = plan.to_config()
     marked = {name for name, value in saved.items() if config.is_custom(value)}
     again: list[str] = [name for name in ("env", "env_kwargs") if name in marked]
-    again = ["agent"] * bool(marked - set(again)) + again
+    if marked - set(again):
+        again.insert(0, "agent")
     arguments = [repr(str(RunFolder(path).path)), *(f"{name}={name}" for name in again), *changes]
     advice = f"jaxrl_book.resume({', '.join(arguments)})"
-    return advice + f", with the same {' and '.join(again)} as before" * bool(again)
+    return f"{advice}, with the same {' and '.join(again)} as before" if again else advice
 
 
 def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
@@ -157,18 +170,14 @@ def _report(
         f"{summary['compile_seconds']:.0f} s went on compiling."
     )
     if evaluation := summary["evaluation"]:
-        returns = evaluation["returns"]
-        display.say(
-            f"Evaluation: mean return {evaluation['mean_return']:.1f} over {len(returns)} "
-            f"{plan.options.eval_selection} episode(s), "
-            f"from {min(returns):.1f} to {max(returns):.1f}."
-        )
-        for name, mean in evaluation.get("info", {}).items():
-            display.say(f"Mean {name}: {mean:.4g}")
+        line, *infos = describe_evaluation(evaluation, plan.options.eval_selection)
+        display.say("\n".join([f"Evaluation: mean return {line}.", *infos]))
+        if notice := cut_notice(evaluation):
+            display.warn(notice)
     if (best := summary.get("best_evaluation")) and best["env_steps"] != summary["env_steps"]:
         display.say(
-            f"The best evaluation was {best['mean_return']:.1f}, at step {best['env_steps']:,}. "
-            f"For that policy, give --checkpoint best."
+            f"The best evaluation was {significant(best['mean_return'])}, at step "
+            f"{best['env_steps']:,}. For that policy, give --checkpoint best."
         )
     display.say(f"The run's files are in {folder.path}")
     episodes = folder.episodes.read()
@@ -178,6 +187,7 @@ def _report(
         again = _call(plan, path, f"steps={steps}", f"horizon={steps}")
         again = f"{command} --steps {steps} --horizon {steps}" if command else again
         display.say(
-            f"The training return was still rising, from {rise.before:.1f} to {rise.after:.1f} in "
-            f"the last fifth of the run. To go on for as long again: {again}"
+            f"The training return was still rising, from {significant(rise.before)} to "
+            f"{significant(rise.after)} in the last fifth of the run. To go on for as long again: "
+            f"{again}"
         )

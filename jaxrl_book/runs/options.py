@@ -9,66 +9,103 @@ from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.evaluation import ActionSelection
 from jaxrl_book.runs.storage import config
-from jaxrl_book.settings import Settings, setting
+from jaxrl_book.settings import MAIN, Settings, groups_of, setting
 
 MOST_EPISODES = 10**6
+_ENVIRONMENT, _PARALLELISM, _EVALUATION = "Environment", "Actors and devices", "Evaluation"
 
 
-class RunOptions(Settings):
+class RunOptions(Settings, group="Logs and checkpoints"):
     steps: int = setting(
-        500_000, "Agent steps, summed over all environments.", at_least=1, at_most=2**60
+        500_000, "Agent steps, summed over all environments.", group=MAIN, at_least=1, at_most=2**60
     )
-    seed: int = setting(0, "Seed of everything random.", at_least=0)
+    seed: int = setting(0, "Seed of everything random.", group=MAIN, at_least=0)
     backend: Literal["gymnax", "envpool", "gymnasium", "jax"] | None = setting(
-        None, "Simulator. none takes the first of these that has the environment."
+        None,
+        "Simulator. none takes the first of these that has the environment.",
+        group=_ENVIRONMENT,
     )
     num_envs: int = setting(
-        8, "Environments, for each actor if there are actors.", at_least=1, at_most=2**20
+        8,
+        "Environments, for each actor if there are actors.",
+        group=MAIN,
+        at_least=1,
+        at_most=2**20,
     )
     actors: int | None = setting(
-        None, "Actor threads, or the workers of an asynchronous agent.", at_least=1, at_most=1_024
+        None,
+        "Actor threads, or the workers of an asynchronous agent.",
+        group=_PARALLELISM,
+        at_least=1,
+        at_most=1_024,
     )
     env_processes: int = setting(
         0,
         "Subprocesses that share the gymnasium environments, for each actor. 0 steps them here.",
+        group=_PARALLELISM,
         at_least=0,
         at_most=1_024,
     )
     lockstep: bool = setting(
-        False, "Actor threads take turns in a fixed order, so that the run is deterministic."
+        False,
+        "Actor threads take turns in a fixed order, so that the run is deterministic.",
+        group=_PARALLELISM,
     )
     max_lag: int = setting(
         1,
         "Rounds by which an actor thread may run ahead of the learner; also its queue's bound.",
+        group=_PARALLELISM,
         at_least=1,
         at_most=1_000,
         needs={"lockstep": (False,), "actors": (...,)},
     )
     devices: int = setting(
-        1, "Devices that share each update, in each process.", at_least=1, at_most=256
+        1,
+        "Devices that share each update, in each process.",
+        group=_PARALLELISM,
+        at_least=1,
+        at_most=256,
     )
     replay_on: Literal["auto", "device", "host"] = setting(
-        "auto", "Where replay lives. auto is the device if it fits there, and else host memory."
+        "auto",
+        "Where replay lives. auto is the device if it fits there, and else host memory.",
+        group=_PARALLELISM,
     )
-    env_kwargs: dict[str, Any] | None = setting(None, "Arguments for the environment.")
+    env_kwargs: dict[str, Any] | None = setting(
+        None, "Arguments for the environment.", group=_ENVIRONMENT
+    )
     max_episode_steps: int | None = setting(
-        None, "Time limit. none keeps the environment's own.", at_least=1
+        None, "Time limit. none keeps the environment's own.", group=_ENVIRONMENT, at_least=1
     )
     action_masks: bool | None = setting(
-        None, "Take only legal actions. none does if the environment says which they are."
+        None,
+        "Take only legal actions. none does if the environment says which they are.",
+        group=_ENVIRONMENT,
     )
     obs_axes: str | None = setting(
-        None, "How to read a picture: HWC, CHW, SCHW or flat; in a Dict, name=AXES. none guesses."
+        None,
+        "How to read an image: HWC, CHW, SCHW or flat; in a Dict, name=AXES. none guesses.",
+        group=_ENVIRONMENT,
     )
     info_keys: tuple[str, ...] = setting(
-        (), "Entries of info to log at the end of each episode, besides is_success."
+        (),
+        "Entries of info to log at the end of each episode, besides is_success.",
+        group=_ENVIRONMENT,
     )
-    full_action_set: bool = setting(False, "Atari: all 18 actions, and not only the game's own.")
+    full_action_set: bool = setting(
+        False, "Atari: all 18 actions, and not only the game's own.", group=_ENVIRONMENT
+    )
     sticky_actions: float | None = setting(
-        None, "Atari: chance that an action repeats. none follows the name.", at_least=0, at_most=1
+        None,
+        "Atari: chance that an action repeats. none follows the name.",
+        group=_ENVIRONMENT,
+        at_least=0,
+        at_most=1,
     )
     life_loss: bool | None = setting(
-        None, "Atari: a lost life ends the episode, for learning only. none is true."
+        None,
+        "Atari: a lost life ends the episode, for learning only. none is true.",
+        group=_ENVIRONMENT,
     )
     log_every: int | None = setting(
         None, "Steps between rows of metrics.csv. none is a hundredth of the run.", at_least=1
@@ -80,19 +117,33 @@ class RunOptions(Settings):
     keep_checkpoints: int = setting(2, "Newest checkpoints kept, besides the best.", at_least=1)
     save_replay: bool = setting(True, "Put replay in checkpoints; without it a resume refills it.")
     eval_episodes: int = setting(
-        10, "Episodes in each evaluation. One ends the run.", at_least=0, at_most=MOST_EPISODES
+        10,
+        "Episodes in each evaluation. One ends the run.",
+        group=_EVALUATION,
+        at_least=0,
+        at_most=MOST_EPISODES,
     )
     eval_every: int | None = setting(
-        None, "Steps between evaluations, each of which saves a checkpoint.", at_least=1
+        None,
+        "Steps between evaluations, each of which saves its policy.",
+        group=_EVALUATION,
+        at_least=1,
     )
-    eval_sample: bool = setting(False, "Evaluate by acting as in training, and not greedily.")
+    eval_sample: bool = setting(
+        False, "Evaluate by acting as in training, and not greedily.", group=_EVALUATION
+    )
     eval_epsilon: float = setting(
-        0.0, "Chance of a uniformly random action in an evaluation.", at_least=0, at_most=1
+        0.0,
+        "Chance of a uniformly random action in an evaluation.",
+        group=_EVALUATION,
+        at_least=0,
+        at_most=1,
     )
     stop_at_return: float | None = setting(
         None,
         "Stop once an evaluation's mean reaches this; without eval_every, once the mean of the "
         "last 20 training episodes does.",
+        group=_EVALUATION,
     )
     init_from: str | None = setting(None, "Start from this run folder's weights and normalisers.")
     init_checkpoint: str = setting(
@@ -132,6 +183,14 @@ RESUMABLE = (
     "stop_at_return",
     "tensorboard",
 )
+
+
+def setting_groups(agent_class: type | None) -> dict[str, list[str]]:
+    """The headings of `--help` and `config.toml`, with the names of the settings under each."""
+    groups = groups_of(agent_class) if agent_class else {}
+    for title, names in groups_of(RunOptions).items():
+        groups[title] = names + groups.get(title, [])
+    return dict(sorted(groups.items(), key=lambda group: group[0] != MAIN))
 
 
 def resolve_env(

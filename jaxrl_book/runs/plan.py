@@ -16,31 +16,36 @@ from jaxrl_book.backend import hardware
 from jaxrl_book.core.experience import Replayed
 from jaxrl_book.envs import obs_options
 from jaxrl_book.envs.sources import AtariSource, Source
-from jaxrl_book.errors import InputError, require
+from jaxrl_book.errors import require
 from jaxrl_book.fingerprints import fingerprint
-from jaxrl_book.runners.abstract_shapes import heeds_masks
 from jaxrl_book.runners.select import Layout, has_workers
+from jaxrl_book.runs import checks
 from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
-from jaxrl_book.runs.options import RESUMABLE, RunOptions, resolve_env
+from jaxrl_book.runs.options import RESUMABLE, RunOptions, resolve_env, setting_groups
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import Origin, RunFolder
 from jaxrl_book.runs.trained_start import TrainedStart
 from jaxrl_book.runs.trust import remember_as_own
 from jaxrl_book.settings import Settings, fields_of
-from jaxrl_book.settings.parsing import canonical
+from jaxrl_book.settings.parsing import canonical, to_text
 
 Notify = Callable[[str], None]
-COLUMNS = ["env_steps", "updates", "wall_seconds", "steps_per_second", "episodes", "mean_return"]
-RESERVED_COLUMNS = [*COLUMNS, "policy_lag", "actor_wait", "learner_wait"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
+    """`chosen` names the agent's settings that the user gave, and is None for a resumed run.
+
+    `notes` tell of settings that were worked out for the user.
+    """
+
     agent: Agent
     options: RunOptions
     source: Source
     preset: str = "default"
     start: TrainedStart | None = None
+    chosen: frozenset[str] | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def algo(self) -> str:
@@ -54,19 +59,23 @@ class Plan:
 
     def with_trained_start(self, notify: Notify, start: TrainedStart | None = None) -> "Plan":
         """For a run with no checkpoint yet: read what `init_from` names, and check that it fits."""
-        if (path := self.options.init_from) is None:
+        if (path := self.options.init_from) is None or self.start:
             return self
-        start = (
-            start
-            or self.start
-            or TrainedStart.of_folder(path, self.options.init_checkpoint, notify)
-        )
-        for warning in start.check(self.agent, self.source.codec.spec, self.to_config()):
-            notify(warning)
-        return dataclasses.replace(self, start=start)
+        start = start or TrainedStart.of_folder(path, self.options.init_checkpoint, notify)
+        chosen = self.agent.in_effect() if self.chosen is None else self.chosen
+        agent, source = start.adapt(self.agent, self.source, chosen)
+        notes = self.notes + _describe_changes("As in the trained run", self.agent, agent)
+        return dataclasses.replace(self, agent=agent, source=source, start=start, notes=notes)
+
+    def check(self) -> None:
+        checks.check(self)
 
     def to_config(self) -> dict[str, Any]:
         """What `config.toml` holds."""
+        return dict(self._config)
+
+    @functools.cached_property
+    def _config(self) -> dict[str, Any]:
         options = _savable(self.options, self.options.in_effect())
         if self.layout.is_compiled or has_workers(self.agent):
             options.pop("max_lag", None)
@@ -88,7 +97,8 @@ class Plan:
     def write_setup(self, folder: RunFolder) -> None:
         objects = {name: fingerprint(thing) for name, thing in self.objects().items()}
         remember_as_own(settings := self.to_config())
-        folder.write_setup(self.source.codec, Origin(settings, objects, self.source.identity, {}))
+        origin = Origin(settings, objects, self.source.identity, {})
+        folder.write_setup(self.source.codec, origin, setting_groups(type(self.agent)))
 
     def changes(self) -> dict[str, Any]:
         """The settings that a resume may have changed, as `config.toml` holds them."""
@@ -118,18 +128,6 @@ class Plan:
                 f"The learning rate is 0 from step {agent.horizon:,} on, so no weight will move "
                 f"after that. To go on learning, give --horizon {self.options.steps}."
             )
-        if has_workers(agent) and type(agent).update is not Agent.update:
-            found.append(
-                f"{type(agent).__name__}.update is never called: its workers take the gradient of "
-                f"`loss`, and `apply` applies it. Override those."
-            )
-        if self.source.codec.masks and not heeds_masks(
-            agent, self.layout.abstract_shapes(agent).train
-        ):
-            found.append(
-                f"{type(agent).__name__}.act never reads timestep.action_mask, so it will take "
-                f"illegal actions. See masked.rule_out, or give --no-action-masks."
-            )
         return found + [card for card in [hardware.unused_card()] if card]
 
     def _agent_config(self) -> dict[str, Any]:
@@ -141,29 +139,11 @@ class Plan:
             if not (config.is_custom(value) and values[name] is fields[name].default)
         }
 
-    def check(self) -> None:
-        if any(np.ndim(leaf) for leaf in jax.tree.leaves(self.agent)):
-            raise InputError("a run takes one value for each setting; for several, use sweep")
-        threaded = bool(self.options.actors) and not self.layout.is_compiled
-        if self.options.lockstep and not self.options.actors:
-            raise InputError("lockstep has no effect without actors")
-        if "max_lag" in self.options.given() and (has_workers(self.agent) or not threaded):
-            raise InputError("max_lag has no effect on an asynchronous agent's workers")
-        if self.options.env_processes > self.options.num_envs:
-            raise InputError(f"env_processes must be at most num_envs, {self.options.num_envs}")
-        if self.options.keep_checkpoints < 2 <= jax.process_count():
-            raise InputError("a cluster needs keep_checkpoints of 2, to have one that all share")
-        self.options.eval_selection.check(self.source.codec.spec)
-        if self.options.eval_every:
-            self.source.require_separate_copies()
-        self.layout.check(self.agent)
-        if taken := set(self.layout.abstract_shapes(self.agent).metric_names) & set(
-            RESERVED_COLUMNS
-        ):
-            raise InputError(f"metrics.csv has its own {min(taken)!r}; rename the agent's metric")
-
     def notices(self) -> list[str]:
-        needs, notices = self.agent.experience, [self.layout.describe_replay(self.agent)]
+        needs, notices = (
+            self.agent.experience,
+            [self.layout.describe_replay(self.agent), *self.notes],
+        )
         notices += obs_options.in_words(self.source.codec)
         if self.options.lockstep:
             notices.append(hardware.unrepeatable_kernels())
@@ -192,8 +172,9 @@ def make_plan(
     cls = agent_class(agent) if isinstance(agent, str) else type(agent)
     own = {} if isinstance(agent, str) else agent.given()
     agent_layers, run_layers = zip(*(split(cls, layer) for layer in (own, *layers)), strict=True)
-    for layer in agent_layers:
-        cls.check_each(layer)  # before the environment, which is slow to load
+    # Before the environment, which is slow to load.
+    given_layers = [cls.check_each(layer) for layer in agent_layers]
+    given = {name: value for layer in given_layers for name, value in layer.items()}
     asynchronous = has_workers(cls() if isinstance(agent, str) else agent)
     asked = RunOptions.layered({"actors": 1} if asynchronous else {}, *run_layers)
     preset_for = preset_lookup(cls, preset)
@@ -212,10 +193,42 @@ def make_plan(
         options = options.replace(num_envs=source.fixed_streams or _envs_per_actor(options))
     if options.log_every is None:
         options = options.replace(log_every=min(max(1, options.steps // 100), 2**30))
+
+    notes: tuple[str, ...] = ()
+    for name, (value, reason) in presets.derived(agent_defaults, given).items():
+        agent_defaults[name] = value
+        notes += (f"The preset's {name} is {to_text(value)} here, {reason}.",)
     resolved = cls.layered(*agent_layers, preset=agent_defaults)
+    chosen = frozenset().union(*(chosen_in(x, resolved, agent_defaults) for x in given_layers))
     if resolved.horizon is None:
         resolved = resolved.replace(horizon=options.steps)
-    return Plan(resolved, options, source, canonical(preset))
+    if options.init_from is not None:
+        fresh, resolved = resolved, resolved.replace(**resolved.for_trained_weights(chosen))
+        notes += _describe_changes("Because the weights are trained", fresh, resolved)
+    return Plan(resolved, options, source, canonical(preset), chosen=chosen, notes=notes)
+
+
+def chosen_in(layer: Layer, agent: Agent, preset: Layer) -> set[str]:
+    """The settings that the user meant to give.
+
+    A saved config, or an agent from `make_agent` or a run, spells out its horizon and its whole
+    preset. There, only a value that is not the usual one counts as chosen.
+    """
+    if not layer.keys() >= {"horizon", *(preset.keys() & agent.in_effect().keys())}:
+        return set(layer)
+    usual = {name: field.default for name, field in fields_of(type(agent)).items()}
+    usual |= agent.check_each(preset)
+    return {
+        name
+        for name, value in layer.items()
+        if isinstance(value, jax.Array | np.ndarray) or value != usual[name]
+    }
+
+
+def _describe_changes(why: str, before: Agent, after: Agent) -> tuple[str, ...]:
+    then, now = ({n: to_text(x) for n, x in a.in_effect().items()} for a in (before, after))
+    changes = [f"{name} is {text}" for name, text in now.items() if then.get(name, text) != text]
+    return (f"{why}, {', '.join(changes)}.",) if changes else ()
 
 
 def _envs_per_actor(options: RunOptions) -> int:

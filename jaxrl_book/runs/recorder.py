@@ -10,14 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_book.errors import Diverged
+from jaxrl_book.core.experience import Replayed
 from jaxrl_book.runners.base import Report, Snapshot
 from jaxrl_book.runners.episodes import Episode
 from jaxrl_book.runners.evaluation import Played
-from jaxrl_book.runs.plan import COLUMNS, Plan
+from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.files import FORMAT_VERSION
-from jaxrl_book.runs.storage.folder import EPISODE_COLUMNS, RunFolder
+from jaxrl_book.runs.storage.folder import CUT_COLUMN, EPISODE_COLUMNS, METRIC_COLUMNS, RunFolder
 
 RECENT_EPISODES = 100
 _SHOWN_EPISODES = 20  # a hundred Atari games can be most of a run
@@ -29,11 +29,16 @@ _FRESH = {
     "compile_seconds": 0.0,
     "steady_steps": 0,
     "steady_seconds": 0.0,
+    "stopped_by": None,
+    "final": False,
 }
 
 
 class Recorder:
-    """`started` is the `time.monotonic()` at which this sitting began."""
+    """`started` is the `time.monotonic()` at which this sitting began.
+
+    `saved_steps` is the step of the last checkpoint that the run could be resumed from.
+    """
 
     def __init__(
         self,
@@ -53,15 +58,19 @@ class Recorder:
         self._metrics = folder.metrics
         self._episodes = folder.episodes
         until = self.steps if resumed else -1
-        self._metrics.keep_until(until, COLUMNS + metric_names)
-        scores = self._episodes.keep_until(until, EPISODE_COLUMNS)["return"]
+        self._metrics.keep_until(until, METRIC_COLUMNS + metric_names)
+        episodes = self._episodes.keep_until(until, EPISODE_COLUMNS)
+        self.longest_episode = int(episodes["length"].max(initial=0))
+        self.stopped_by: str | None = past["stopped_by"]
+        self._was_final = past["final"]
+        # The policy that an earlier sitting ended with must have its chance to be the best.
+        is_unscored = bool(plan.options.eval_every) and past["final"] and "evaluation" not in past
+        self._evaluated_steps = -1 if is_unscored else self.steps
         if plan.options.eval_every or folder.evaluations.path.exists():
-            folder.evaluations.keep_until(until, EPISODE_COLUMNS)
-        self.stopped_by: str | None = None
+            folder.evaluations.keep_until(until - 1 if is_unscored else until, EPISODE_COLUMNS)
         self.played: Played | None = None  # an evaluation at this step
         self._unseen = set(plan.options.info_keys if not self.steps else ())
-        self._evaluated_steps = self.steps
-        self._recent = collections.deque(scores.tolist(), RECENT_EPISODES)
+        self._recent = collections.deque(episodes["return"].tolist(), RECENT_EPISODES)
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         self._last_row = self.steps, time.monotonic()
         self._is_row_due = False
@@ -124,10 +133,12 @@ class Recorder:
         self._evaluated_steps = self.steps
         if played is None:
             return
-        if not np.isfinite(played.returns).all():
-            raise Diverged(f"non-finite reward in the evaluation at step {self.steps}")
+        episodes = zip(played.returns, played.lengths, played.infos, played.cut, strict=True)
         self.folder.evaluations.append(
-            [_row(Episode(self.steps, *e)) for e in zip(*played, strict=True)]
+            [
+                _row(Episode(self.steps, score, length, info)) | ({CUT_COLUMN: 1} if cut else {})
+                for score, length, info, cut in episodes
+            ]
         )
         self.folder.evaluations.commit()
         self.played = played
@@ -142,11 +153,13 @@ class Recorder:
             self.steady_seconds += seconds
         period = self.plan.options.log_every or 1
         self._is_row_due = report.steps // period > self.steps // period
-        self.played = self.played if report.steps == self.steps else None
+        if report.steps != self.steps:
+            self.played, self._was_final = None, False
         self.steps, self._updates = report.steps, report.updates
         self._episodes.append([_row(episode) for episode in report.episodes])
         self._unseen.difference_update(*(episode.info for episode in report.episodes))
         self._recent.extend(episode.score for episode in report.episodes)
+        self.longest_episode = max([self.longest_episode, *(e.length for e in report.episodes)])
         for name, total_and_count in report.metrics.items():
             self._sums[name] += total_and_count
 
@@ -155,24 +168,34 @@ class Recorder:
         is_due = (self._is_row_due or self.done) and self.steps > self._last_row[0]
         return self._write_row() if is_due else None
 
-    def save(self, snapshot: Snapshot) -> None:
+    def save(self, snapshot: Snapshot, for_evaluation: bool = False) -> None:
+        """An evaluation needs only the policy, so it does not pay for writing replay."""
+        checkpoints, options = self.folder.checkpoints, self.plan.options
+        outcome: dict[str, Any] = {
+            "final": self.done or self._was_final,
+            "stopped_by": self.stopped_by,
+        }
+        if self.returns is not None:
+            outcome["evaluation"] = float(np.mean(self.returns))
         if self.saved_steps == self.steps:
+            checkpoints.amend(self.steps, outcome)
             return
+        has_replay = options.save_replay and isinstance(self.plan.agent.experience, Replayed)
+        resumable = self.done or not (for_evaluation and has_replay)
+        self._metrics.commit()
+        self._episodes.commit()
         record = {
             **self._counters(),
             "steady_steps": self._steady_steps,
             "steady_seconds": self.steady_seconds,
-            "metrics_bytes": self._metrics.commit(),
-            "episodes_bytes": self._episodes.commit(),
             "rows": {log.path.name: log.rows for log in self.folder.logs},
+            "resumable": resumable,
         }
-        if self.returns is not None:
-            record["evaluation"] = float(np.mean(self.returns))
-        self.folder.checkpoints.save(
-            snapshot, self.plan.options.save_replay and self.steps > 0, record
-        )
-        self.saved_steps = self.steps
-        self.folder.checkpoints.keep_only(self.plan.options.keep_checkpoints)
+        with_replay = resumable and options.save_replay and self.steps > 0
+        checkpoints.save(snapshot, with_replay, record | outcome)
+        if resumable:
+            self.saved_steps = self.steps
+        checkpoints.keep_only(options.keep_checkpoints)
 
     def summarize(self, status: str, **more: Any) -> None:
         speed = self._steady_steps / self.steady_seconds if self.steady_seconds else None
@@ -193,6 +216,7 @@ class Recorder:
                 **counters,
                 "steps_per_second": speed or self.steps / counters["wall_seconds"],
                 "episodes": self._episodes.rows,
+                "longest_episode": int(self.longest_episode),
                 "mean_return": self.mean_return if self._recent else None,
                 **more,
                 "versions": _versions(),
@@ -216,7 +240,7 @@ class Recorder:
         now, (steps_before, then) = time.monotonic(), self._last_row
         speed = (self.steps - steps_before) / (now - then)
         head = self.steps, self._updates, now - self._origin, speed
-        row = dict(zip(COLUMNS, (*head, self._episodes.rows, self.mean_return), strict=True))
+        row = dict(zip(METRIC_COLUMNS, (*head, self._episodes.rows, self.mean_return), strict=True))
         row |= {name: float(s / n) if n else float("nan") for name, (s, n) in self._sums.items()}
         self._metrics.append([row])
         self._sums.clear()

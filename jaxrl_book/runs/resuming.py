@@ -10,6 +10,7 @@ from jaxrl_book.core.experience import Replayed
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.plan import Plan
+from jaxrl_book.runs.storage import migrate
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.folder import RunFolder
 
@@ -21,7 +22,8 @@ def latest_checkpoint(
 ) -> Checkpoint | None:
     """The newest good checkpoint that every process has, or None if the run never saved."""
     logged = {log.path.name: log.read().get("env_steps", ()) for log in folder.logs}
-    good = folder.checkpoints.intact(display.warn)
+    summary, resumable = folder.read_summary(), folder.checkpoints.resumable()
+    good = folder.checkpoints.intact(display.warn, resumable)
     if jax.process_count() == 1:
         chosen = next(good, None)
     else:
@@ -29,23 +31,27 @@ def latest_checkpoint(
         everyone = gather([c.steps for c in mine] + [-1] * (_COMPARED - len(mine)))
         chosen = next((c for c in mine if (everyone == c.steps).any(1).all()), None)
     if chosen is None:
-        summary = folder.read_summary()
         has_begun = summary.get("env_steps") or any(map(len, logged.values()))
-        # Only a sweep's members log before they first save. Release 0.1.0 does not say if they did.
-        has_saved = summary.get("checkpoint_steps", None if in_sweep else True) is not None
-        if any(folder.checkpoints.steps()) or (has_begun and has_saved):
+        if any(resumable) or (has_begun and migrate.has_saved(summary, in_sweep)):
             raise InputError(
                 f"{folder.path} has trained, but has no checkpoint that can be used. Put "
                 f"checkpoints/ back, or train again in another folder"
             )
         return None
-    for name, expected in chosen.manifest.get("rows", {}).items():
+    chosen = Checkpoint(chosen.path, migrate.manifest_record(chosen.manifest, summary))
+    for name, expected in chosen.manifest["rows"].items():
         if (found := sum(steps <= chosen.steps for steps in logged[name])) < expected:
             display.warn(f"{folder.path / name} has only {found:,} of its {expected:,} rows.")
     return chosen
 
 
 def explain(plan: Plan, checkpoint: Checkpoint, display: Display) -> None:
+    if checkpoint.manifest["stopped_by"] is not None:
+        display.say(
+            f"This run stopped early, at step {checkpoint.steps:,}, and stays stopped. To train "
+            f"on, resume it with --steps, or with --stop-at-return none or a higher one."
+        )
+        return
     display.say(f"Resuming from step {checkpoint.steps:,}.")
     if not plan.layout.is_compiled:
         display.say(

@@ -29,8 +29,9 @@ def trained_settings(folder: RunFolder) -> dict[str, Any]:
     """
     saved, origin = _whole_config(folder), folder.read_origin()
     trained = (origin.settings or saved) | origin.changes
-    for cls in filter(None, (RunOptions, _CLASSES.get(trained["algo"]))):
-        trained |= _newer_than(trained, cls)
+    trained |= _newer_than(trained, RunOptions)
+    if trained["algo"] in _CLASSES:
+        trained |= _newer_than(trained, _CLASSES[trained["algo"]])
     return trained
 
 

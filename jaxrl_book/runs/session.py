@@ -1,9 +1,10 @@
 """One sitting of training: start or resume, advance in chunks, log, save, evaluate."""
 
 import contextlib
+import functools
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -11,14 +12,17 @@ import numpy as np
 
 from jaxrl_book.backend.cluster import gather, is_lost_peer
 from jaxrl_book.errors import DURING_A_RUN, LOST_PEER, Diverged, TrainingError, has_note
-from jaxrl_book.runners.base import Runner
+from jaxrl_book.formatting import significant
+from jaxrl_book.runners.base import Runner, Snapshot
+from jaxrl_book.runners.evaluation import cut_notice
 from jaxrl_book.runs import resuming
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.recorder import Recorder
 from jaxrl_book.runs.signals import Interrupted, StopRequest
-from jaxrl_book.runs.storage.checkpoints import Checkpoint, read_buffer
+from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.folder import RunFolder
+from jaxrl_book.runs.storage.replay_files import read_buffer
 from jaxrl_book.runs.watching import Watchers, score
 
 _CHUNK_SECONDS = 0.5
@@ -94,8 +98,8 @@ class Session:
 
     def _train(self, runner: Runner) -> None:
         if len(self._recorders) == 1:
-            self._recorders[0].save(runner.snapshot(0))
-            self._recorders[0].summarize("running")
+            with self._minding(0):
+                self._begin_alone(runner.snapshot(0))
         rounds, compiling, saved_at = 1, True, time.monotonic()
         while going := self._still_going(runner):
             to_stop = min(recorder.steps_to_next_stop() for recorder in going.values())
@@ -121,7 +125,7 @@ class Session:
                     if fault := reports[member].fault:
                         raise Diverged(f"{fault} in {going[member].folder.path}")
                     going[member].add(reports[member], seconds, compiling)
-                    self._take_stock(runner, member)
+                    self._take_stock(member, functools.partial(runner.snapshot, member))
             rounds = max(1, min(int(rounds * _CHUNK_SECONDS / seconds), 64 * rounds))
             compiling = False
             self._advise()
@@ -134,12 +138,19 @@ class Session:
             self._display.warn(advice)
             self._has_advised = True
 
-    def _take_stock(self, runner: Runner, member: int) -> None:
+    def _begin_alone(self, snapshot: Snapshot) -> None:
+        self._recorders[0].save(snapshot)
+        self._recorders[0].summarize("running")
+        self._take_stock(0, lambda: snapshot)  # a resumed run may owe an evaluation
+
+    def _take_stock(self, member: int, snapshot: Callable[[], Snapshot]) -> None:
         recorder = self._recorders[member]
-        self._watchers.take_stock(recorder, lambda: runner.snapshot(member))
-        if recorder.returns is not None and self._how_to_go_on and not recorder.done:
-            mean = np.mean(recorder.returns)
-            self._display.say(f"Evaluation at step {recorder.steps:,}: mean return {mean:.1f}")
+        self._watchers.take_stock(recorder, snapshot)
+        if recorder.played and self._how_to_go_on and not recorder.done:
+            mean = significant((summary := recorder.played.summary())["mean_return"])
+            self._display.say(f"Evaluation at step {recorder.steps:,}: mean return {mean}")
+            if notice := cut_notice(summary):
+                self._display.warn(notice)
 
     @contextlib.contextmanager
     def _minding(self, member: int) -> Iterator[None]:
@@ -172,15 +183,20 @@ class Session:
 
     def _evaluate(self) -> None:
         for member, recorder in self._open().items():
-            played = recorder.played or score(recorder.plan, self._policies[member])
-            recorder.summarize("finished", evaluation=played and played.summary())
+            with self._minding(member):
+                played = recorder.played or score(recorder, self._policies[member])
+                recorder.summarize("finished", evaluation=played.summary() if played else None)
             for name in recorder.never_logged:
                 self._display.warn(f"No episode ended with {name!r} in its info.")
             self._concluded.add(member)
 
     def _conclude(self, status: str, error: BaseException | None = None) -> None:
         self._display.finish()
-        more = {} if error is None else {"error": str(error) or type(error).__name__}
+        more: dict[str, Any] = (
+            {} if error is None else {"error": str(error) or type(error).__name__}
+        )
+        if isinstance(error, Diverged):
+            more["diverged"] = True
         for recorder in self._open().values():
             with contextlib.suppress(OSError):  # the failure may be a full disk
                 recorder.summarize(status, **more)

@@ -1,5 +1,6 @@
 """Start a new run from trained weights and normalisers. Its optimiser and clocks are fresh."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,62 +11,54 @@ import numpy as np
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import TrainState
+from jaxrl_book.envs.sources import Source
+from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.saved import trained_settings
+from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.runs.storage.state_files import named
 from jaxrl_book.settings.parsing import to_text
 
 # These change which weights there are, and those change only what the weights mean.
-_SHAPING = (
-    "algo network hidden_sizes head_sizes lstm_size layer_norm dueling noisy_layers num_atoms"
-)
-_SHAPING += " num_quantiles num_critics shared_torso gaussian self_prediction"
-_MEANING = "activation motion_gain v_min v_max"
+_SHAPING = """network hidden_sizes head_sizes lstm_size layer_norm dueling noisy_layers num_atoms
+    num_quantiles num_critics shared_torso gaussian self_prediction"""
+_MEANING = "activation motion_gain obs_by_name v_min v_max rescale_eps"
 
 
 @dataclass(frozen=True, eq=False)
 class TrainedStart:
-    """`arrays` are a train state's, by their names in a checkpoint."""
+    """`arrays` are a train state's, by their names in a checkpoint.
+
+    A bare state has no `settings` and no `codec`.
+    """
 
     origin: str
     spec: Spec
     arrays: dict[str, Any]
     settings: dict[str, Any] = field(default_factory=dict)
+    codec: Codec | None = None
 
     @classmethod
-    def of_state(cls, state: TrainState) -> "TrainedStart":
-        return cls("the state", state.spec, named(state, "train"))
+    def of_state(cls, state: TrainState, origin: str = "the state", **known: Any) -> "TrainedStart":
+        return cls(origin, state.spec, named(state, "train"), **known)
 
     @classmethod
-    def of_folder(cls, path: str, checkpoint: str, notify: Any) -> "TrainedStart":
+    def of_folder(cls, path: str, checkpoint: str, notify: Callable[[str], None]) -> "TrainedStart":
         (folder := RunFolder(path)).require_run()
-        arrays = folder.checkpoints.choose(checkpoint, notify).arrays()
-        return cls(path, folder.read_codec().spec, arrays, trained_settings(folder))
+        arrays, codec = folder.checkpoints.read_arrays(checkpoint, notify), folder.read_codec()
+        return cls(path, codec.spec, arrays, trained_settings(folder), codec)
 
-    def check(self, agent: Agent, spec: Spec, settings: dict[str, Any]) -> list[str]:
-        """Refuse a misfit, and return warnings. `settings` are the new run's, as saved."""
-        misfit = f"cannot start from {self.origin}"
-        for part, there, here in zip(
-            ("observations", "actions"), _shapes(self.spec), _shapes(spec), strict=True
-        ):
-            if there != here:
-                raise InputError(f"{misfit}: {part} are {there} there and {here} here")
-        fresh = jax.eval_shape(lambda: agent.init(jax.random.PRNGKey(0), spec))
-        if (was_on := bool(self._saved("obs_moments"))) != (fresh.obs_moments is not None):
-            raise InputError(f"{misfit}: its weights need normalize_obs to be {to_text(was_on)}")
-        saved, wanted = self._saved("params"), _named(fresh, "params")
-        for name in sorted(saved.keys() | wanted.keys()):
-            there, here = (np.shape(x[name]) if name in x else "missing" for x in (saved, wanted))
-            if there != here:
-                causes = [f"{name.removeprefix('train-')} is {there} there and {here} here"]
-                raise InputError(
-                    f"{misfit}: {'; '.join(self._changed(_SHAPING, settings) + causes)}"
-                )
-        return [
-            f"The weights of {self.origin} will not act as they did: {change}."
-            for change in self._changed(_MEANING, settings)
-        ]
+    def adapt(self, agent: Agent, source: Source, chosen: Collection[str]) -> tuple[Agent, Source]:
+        """Read observations, and the weights, as the trained run did; or else refuse."""
+        inherited = self._differences(_MEANING, agent)
+        if clashes := [words for name, words in inherited.items() if name in chosen]:
+            raise self._misfit(f"{clashes[0]}, so its weights would mean something else")
+        if inherited:
+            agent = agent.replace(**{name: self.settings[name] for name in inherited})
+        self._check_spaces(source.codec.spec)
+        self._check_weights(agent, source.codec.spec)
+        return agent, source
 
     def __call__(self, fresh: TrainState) -> TrainState:
         """Parts that a policy does not need are taken only if they fit."""
@@ -85,25 +78,56 @@ class TrainedStart:
         )
         return state.replace(target_params=jax.tree.map(jnp.copy, online))
 
+    def _check_spaces(self, spec: Spec) -> None:
+        then, now = _spaces(self.spec), _spaces(spec)
+        for part in (part for part in then if part in now and then[part] != now[part]):
+            advice = "" if self.codec or part != "entries" else "; pass the Run, to match by key"
+            raise self._misfit(f"{part} are {then[part]} there and {now[part]} here{advice}")
+
+    def _check_weights(self, agent: Agent, spec: Spec) -> None:
+        fresh = jax.eval_shape(lambda: agent.init(jax.random.PRNGKey(0), spec))
+        if (was_on := bool(self._saved("obs_moments"))) != (fresh.obs_moments is not None):
+            raise self._misfit(f"its weights need normalize_obs to be {to_text(was_on)}")
+        saved, wanted = self._saved("params"), _named(fresh, "params")
+        for name in sorted(saved.keys() | wanted.keys()):
+            there, here = (np.shape(x[name]) if name in x else "missing" for x in (saved, wanted))
+            if there != here:
+                cause = f"{name.removeprefix('train-')} is {there} there and {here} here"
+                raise self._misfit("; ".join([*self._differences(_SHAPING, agent).values(), cause]))
+        # The logits of atoms may have the very shape that quantiles have.
+        for name in ("num_atoms", "num_quantiles") if self.settings else ():
+            if name in self.settings and not hasattr(agent, name):
+                raise self._misfit(f"it has {name}, and {type(agent).__name__} has not")
+
     def _saved(self, part: str) -> dict[str, Any]:
         return {n: x for n, x in self.arrays.items() if f"{n}-".startswith(f"train-{part}-")}
 
-    def _changed(self, names: str, settings: dict[str, Any]) -> list[str]:
-        return [
-            f"{name} is {to_text(self.settings[name])} there and {to_text(settings[name])} here"
+    def _differences(self, names: str, agent: Agent) -> dict[str, str]:
+        """Words for each of those settings that both runs have, with other values."""
+        now, then = agent.in_effect(), self.settings
+        return {
+            name: f"{name} is {to_text(then[name])} there and {to_text(now[name])} here"
             for name in names.split()
-            if name in self.settings
-            and settings.get(name, self.settings[name]) != self.settings[name]
-        ]
+            if name in now and name in then and not config.is_custom(then[name])
+            if not isinstance(now[name], jax.core.Tracer)
+            if to_text(now[name]) != to_text(then[name])
+        }
+
+    def _misfit(self, cause: str) -> InputError:
+        return InputError(f"cannot start from {self.origin}: {cause}")
 
 
 def _named(state: TrainState, part: str) -> dict[str, Any]:
     return named({part: getattr(state, part)}, "train")
 
 
-def _shapes(spec: Spec) -> tuple[str, str]:
+def _spaces(spec: Spec) -> dict[str, str]:
     """Bounds may differ, because policies scale their actions to them."""
-    observations = " and ".join(f"{p.layout} {p.shape}" for p in spec.parts)
+    spaces = {"observations": " and ".join(f"{p.layout} {p.shape}" for p in spec.parts)}
     if isinstance(spec.action, Discrete):
-        return observations, f"a choice of {spec.action.sizes}"
-    return observations, f"{spec.action.shape[0]} number(s)"
+        spaces["actions"] = f"a choice of {spec.action.sizes}"
+    else:
+        spaces["actions"] = f"{spec.action.shape[0]} number(s)"
+    if spec.entries:
+        spaces["entries"] = ", ".join(".".join(map(str, entry.path)) for entry in spec.entries)
+    return spaces

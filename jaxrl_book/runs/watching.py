@@ -12,9 +12,9 @@ import numpy as np
 from jaxrl_book.backend.cluster import gather, process_number
 from jaxrl_book.core.state import Policy, TrainState
 from jaxrl_book.errors import StopTraining
+from jaxrl_book.formatting import significant
 from jaxrl_book.runners.base import Snapshot
 from jaxrl_book.runners.evaluation import Played, evaluate
-from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.recorder import Recorder
 
 
@@ -42,17 +42,18 @@ class Watchers(NamedTuple):
             recorder.stopped_by = recorder.stopped_by or "another process"
             has_evaluated |= self._look(recorder, snapshot)  # the last row and evaluation
         if has_evaluated:
-            recorder.save(snapshot())
+            recorder.save(snapshot(), for_evaluation=True)
             recorder.summarize("running")
 
     def _look(self, recorder: Recorder, snapshot: Callable[[], Snapshot]) -> bool:
         row, returns = recorder.row_if_due(), None
         if evaluates := recorder.evaluation_due():
-            recorder.add_evaluation(score(recorder.plan, snapshot().learner.train.policy))
+            recorder.add_evaluation(score(recorder, snapshot().learner.train.policy))
             returns = recorder.returns
         goal = recorder.plan.options.stop_at_return
         if (row or returns) and goal is not None and recorder.has_reached(goal):
-            recorder.stopped_by = recorder.stopped_by or f"a mean return of at least {goal:g}"
+            reached = f"a mean return of at least {significant(goal, 6)}"
+            recorder.stopped_by = recorder.stopped_by or reached
         if self.callback and row:
             with _answering(recorder, snapshot):
                 self.callback(row)
@@ -75,17 +76,15 @@ def _answering(recorder: Recorder, snapshot: Callable[[], Snapshot]) -> Iterator
         raise
 
 
-def score(plan: Plan, policy: Policy) -> Played | None:
+def score(recorder: Recorder, policy: Policy) -> Played | None:
     """Every evaluation of a run starts from the same seeds. In a cluster, one process plays."""
-    options = plan.options
+    plan, options = recorder.plan, recorder.plan.options
     if not options.eval_episodes or process_number():
         return None
     # Environments may draw from the shared generators, and training must not notice.
     before = random.getstate(), np.random.get_state()
-    episodes, selection = options.eval_episodes, options.eval_selection
-    played = evaluate(
-        plan.agent, policy, plan.source, episodes, options.seed, selection, options.streams
-    )
+    how = options.eval_episodes, options.seed, options.eval_selection, options.streams
+    played = evaluate(plan.agent, policy, plan.source, *how, recorder.longest_episode)
     if not options.actors:  # whose threads have gone on drawing
         random.setstate(before[0])
         np.random.set_state(before[1])

@@ -14,10 +14,13 @@ from jaxrl_book.agents import ALGORITHMS, DQN, PPO
 from jaxrl_book.analysis import curves, experiments
 from jaxrl_book.cli import train
 from jaxrl_book.cli.request import read_request
+from jaxrl_book.runners import select
 from jaxrl_book.runners.compiled import grouped
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.runs.recorder import Recorder
+from jaxrl_book.runs.storage.folder import RunFolder
 from tests.helpers import assert_close, same, small
+from tests.runs.helpers import AGENT, BRIEF
 
 CARTPOLE = "--algo dqn --env CartPole-v1"
 
@@ -107,6 +110,9 @@ def test_help_and_lists(command):
     text = " ".join(out.split())
     assert status == 0 and "--v-max X Highest return that can be represented. [10.0]" in text
     assert "--epochs" not in out
+    main = out.partition("\nMain settings:\n")[2].partition("\n\n")[0]
+    assert all(f"  --{name} " in main for name in ("steps", "seed", "gamma"))
+    assert out.index("Main settings:") < out.index("--bfloat16") < out.index("Evaluation:")
     assert all(name in command("train", "--list algos")[1] for name in ALGORITHMS)
     assert "reference, fast, 100k, gpu, paper" in command("train", "--list presets")[1]
     assert {"Qbert", "Breakout-MinAtar", "Taxi-v4"} <= set(
@@ -134,6 +140,47 @@ def test_fields_that_were_left_out_take_the_environments_defaults():
 def test_a_presets_minibatches_fit_the_rollout_that_you_ask_for(length, minibatches):
     plan = make_plan("ppo", "Pendulum-v1", layers=[{"rollout_length": length}])
     assert plan.agent.minibatches == plan.to_config()["minibatches"] == minibatches
+    assert (f"preset's minibatches is {minibatches} here" in str(plan.notices())) == (length < 99)
+
+
+def test_the_config_is_grouped_and_a_resume_keeps_its_comments(tmp_path):
+    plan = make_plan("ppo", "Counting-v0", layers=[{"env_kwargs": {"at": 3}}])
+    plan.write_setup(folder := RunFolder(tmp_path))
+    text = folder.config.read_text()
+    assert folder.read_config() == plan.to_config()
+    assert text.index("# Main settings\nsteps") < text.index("\ngamma") < text.index("\nbfloat16")
+    folder.config.write_text(text := text.replace("\nseed = 0", "\nseed = 0  # lucky"))
+    folder.record_changes({"steps": 7})
+    assert folder.config.read_text() == text.replace(
+        f"\nsteps = {plan.options.steps}", "\nsteps = 7"
+    )
+
+
+def test_an_agent_that_would_give_a_wrong_result_is_refused():
+    class Idle(jrl.agents.A3C):
+        def update(self, state, batch, key, axis_name=None):
+            return super().update(state, batch, key, axis_name)
+
+    class Plain(DQN):
+        def loss(self, params, state, batch, key, axis_name=None):
+            q = self.action_values(
+                state.policy.replace(params=params), batch.trajectory.timestep.obs[0]
+            )
+            return q.mean(), jrl.Info({})
+
+    with pytest.raises(jrl.InputError, match="update would never be called"):
+        make_plan(Idle(), "Bandit-v0").check()
+    with pytest.raises(jrl.InputError, match="double_q has no effect on Plain"):
+        make_plan(Plain(double_q=True), "Bandit-v0").check()
+    make_plan(jrl.make_agent(Plain(), "Bandit-v0"), "Bandit-v0").check()  # the preset chose those
+
+
+def test_a_run_traces_its_agent_for_its_plan_only_once(monkeypatch):
+    traced, trace = [], select.abstract_shapes
+    monkeypatch.setattr(select, "abstract_shapes", lambda *a: (traced.append(1), trace(*a))[1])
+    first = jrl.fit(AGENT, "Bandit-v0", steps=8, **BRIEF)
+    jrl.fit(AGENT, "Bandit-v0", steps=8, init_from=first.state, **BRIEF)
+    assert len(traced) == 2
 
 
 def test_agents_validate_concrete_values_only():

@@ -5,10 +5,16 @@ import numpy as np
 import pytest
 
 import jaxrl_book as jrl
+from jaxrl_book.agents import DQN
+from jaxrl_book.agents.parts import exploration
+from jaxrl_book.runners.compiled import pure
+from jaxrl_book.runs.plan import make_plan
+from jaxrl_book.runs.trained_start import TrainedStart
 from tests import tiny_envs
-from tests.helpers import DISCRETE, KEY, ROOT, assert_close, random_state, same, small
+from tests.helpers import DISCRETE, KEY, assert_close, random_state, same, small
+from tests.runs.helpers import AGENT, RELEASED, edit
 
-OLD = ROOT / "tests/fixtures/format_1/a3c"
+OLD = RELEASED / "a3c"
 
 
 def test_a_new_run_has_the_weights_and_normalisers_and_fresh_clocks(tmp_path):
@@ -55,6 +61,42 @@ def test_a_misfit_is_named_and_nothing_is_written(command, tmp_path, flags, mess
     base = f"--algo a3c --env CartPole-v1 --backend gymnasium --normalize-obs {normalises}"
     status, _, error = command("train", base, "--init-from", OLD, flags, "--out", tmp_path / "new")
     assert status == 2 and message in error and not list(tmp_path.iterdir())
+
+
+def test_a_trained_agent_does_not_go_back_to_acting_at_random(tmp_path):
+    def first_epsilon(agent, **settings):
+        plan = make_plan(agent, "Bandit-v0", layers=[{"init_from": "a"}, settings])
+        assert plan.agent.fine_tune and "the weights are trained" in plan.notes[0]
+        return float(exploration.epsilon(plan.agent, np.float32(0)))
+
+    trained = jrl.make_agent("dqn", "Bandit-v0")
+    as_loaded = type(trained)(**trained.in_effect())
+    for agent in ("dqn", trained, as_loaded):
+        assert first_epsilon(agent) == pytest.approx(trained.epsilon_end)
+    assert first_epsilon("dqn", epsilon_start=1) == first_epsilon(DQN(epsilon_start=1)) == 1
+
+
+@pytest.mark.parametrize(("given", "start"), [({}, "epsilon_end"), ({"epsilon_start": 1}, None)])
+def test_nor_in_a_compiled_run_of_a_traced_agent(monkeypatch, given, start):
+    agent, seen = small("dqn", **given), []
+    monkeypatch.setattr(pure, "train", lambda rounds, agent, *_: seen.append(agent))
+    state = random_state(agent, jrl.env_spec("CartPole-v1"))
+    jax.eval_shape(
+        lambda a: jrl.train_compiled(a, "CartPole-v1", KEY, steps=9, init_from=state), agent
+    )
+    assert seen[0].fine_tune and (seen[0].epsilon_start is seen[0].epsilon_end) == bool(start)
+
+
+def test_weights_keep_their_meaning(original, copy):
+    trained = original.agent.activation
+    edit(copy / "config.toml", lambda text: text.replace(f'"{trained}"', '"selu"'))
+    plan = make_plan(AGENT, "Bandit-v0", layers=[{"init_from": copy, "activation": "selu"}])
+    with pytest.raises(jrl.InputError, match=f"activation is {trained} there and selu here"):
+        plan.with_trained_start(print)
+    c51 = jrl.load(RELEASED / "0.2.0/c51")
+    start = TrainedStart.of_state(c51.state, settings=c51.config | {"v_max": 7.0})
+    source = make_plan("c51", c51.config["env"]).source
+    assert start.adapt(c51.agent, source, ())[0].v_max == 7
 
 
 def test_weights_are_not_parted_from_their_normaliser():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jaxrl_book as jrl
+from jaxrl_book.runs.storage import large_arrays
 from jaxrl_book.runs.storage.checkpoints import Checkpoints
 from tests import tiny_envs
 from tests.helpers import same
@@ -44,9 +45,9 @@ def test_every_episode_is_logged_and_the_final_policy_is_the_one_reported(watche
 def test_a_kept_checkpoint_is_the_state_that_was_evaluated(watched, command):
     run, seen = watched
     best = max(reversed(means(run)), key=means(run).get)
-    assert set(kept(run.path)) == {*list(means(run))[-4:], best}
+    assert set(kept(run.path)) == {0, *list(means(run))[-4:], best}, "0 is to resume from"
     assert run.summary["best_evaluation"] == {"env_steps": best, "mean_return": means(run)[best]}
-    for which, step in (("best", best), (kept(run.path)[1],) * 2):
+    for which, step in (("best", best), (kept(run.path)[-2],) * 2):
         state = next(p.state for p in seen if p.env_steps == step)
         assert same(jrl.load(run.path, checkpoint=which).state, state)
     _, out, _ = command("evaluate", run.path, "--checkpoint best --episodes 2 --json")
@@ -54,6 +55,33 @@ def test_a_kept_checkpoint_is_the_state_that_was_evaluated(watched, command):
     for which, message in (("7", "no checkpoint at step 7; it has"), ("first", "best, last or a")):
         status, _, error = command("evaluate", run.path, "--checkpoint", which)
         assert status == 2 and message in error
+
+
+def test_only_checkpoints_to_resume_from_hold_replay(watched, tmp_path, monkeypatch):
+    def die(progress):
+        if progress.env_steps >= 1_300:
+            raise SystemExit  # which, like a kill, saves nothing
+
+    written, save = [], large_arrays.save
+    monkeypatch.setattr(large_arrays, "save", lambda *a: (written.append(a[1].name), save(*a)))
+    options = {"eval_every": 300, "checkpoint_every": 900, "keep_checkpoints": 1, "out": tmp_path}
+    with pytest.raises(SystemExit):
+        jrl.fit("double_dqn_per", "CartPole-v1", hook=die, **RUN | options)
+    assert written.count(written[0]) == 1, "of four evaluations, one fell on a checkpoint"
+    assert int(jrl.load(tmp_path).state.steps) // 300 == 4
+    run = jrl.resume(tmp_path)
+    assert same(run.state, watched[0].state) and same(run.episodes, watched[0].episodes)
+    assert same(run.evaluations, watched[0].evaluations)
+    assert run.summary["best_evaluation"] == watched[0].summary["best_evaluation"]
+
+
+def test_the_best_that_a_resume_would_find_is_kept(tmp_path):
+    for step, (score, resumable) in enumerate([(9.0, False), (1.0, True), (10.0, False)], 1):
+        (tmp_path / str(step)).mkdir()
+        record = {"evaluation": score, "resumable": resumable}
+        (tmp_path / f"{step}/manifest.json").write_text(json.dumps(record))
+        Checkpoints(tmp_path).keep_only(1)
+    assert Checkpoints(tmp_path).steps() == [3, 2, 1]
 
 
 def test_the_best_outlives_newer_checkpoints(tmp_path):
@@ -75,7 +103,7 @@ def test_stopping_saves_and_a_resume_ends_where_a_run_without_evaluations_does(w
     with pytest.raises(jrl.InputError, match=r"no best checkpoint.*eval_every"):
         jrl.load(tmp_path, checkpoint="best")
     with pytest.raises(ZeroDivisionError):
-        jrl.resume(tmp_path, hook=lambda progress: 1 / 0)
+        jrl.resume(tmp_path, steps=1_500, hook=lambda progress: 1 / 0)
     assert kept(tmp_path)[-1] // 100 == 5, "the training before a hook's error is saved"
     run = jrl.resume(tmp_path)
     assert same(run.state, watched[0].state) and same(run.episodes, watched[0].episodes)
@@ -86,8 +114,7 @@ def test_a_resume_cuts_the_evaluations_back_and_compiles_for_only_the_first(
     watched, tmp_path, caplog
 ):
     path, compiled = shutil.copytree(watched[0].path, tmp_path / "copy"), []
-    for step in kept(path)[-3:]:
-        shutil.rmtree(path / f"checkpoints/{step}")
+    shutil.rmtree(path / f"checkpoints/{kept(path)[-1]}")
 
     def note(progress):
         if progress.evaluation:
@@ -96,7 +123,9 @@ def test_a_resume_cuts_the_evaluations_back_and_compiles_for_only_the_first(
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         run = jrl.resume(path, hook=note)
     assert same(run.evaluations, watched[0].evaluations)
-    assert len(compiled) == 3 and compiled[0] == compiled[-1] > 0
+    assert (
+        same(run.state, watched[0].state) and len(compiled) == 5 and compiled[0] == compiled[-1] > 0
+    )
 
 
 @pytest.mark.parametrize(("flags", "first"), [("--eval-every 300", 300), ("", 100)])

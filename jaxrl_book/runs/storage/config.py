@@ -4,9 +4,11 @@ Inside a table, a value that TOML would change, such as a tuple, is `{ "<literal
 """
 
 import ast
+import contextlib
 import pprint
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +51,28 @@ def loads(text: str, path: str | Path) -> dict[str, Any]:
 def dumps(values: Mapping[str, Any]) -> str:
     """Pass each value through `savable` first."""
     return tomli_w.dumps({name: encode(value) for name, value in values.items()})
+
+
+def dumps_in_groups(values: Mapping[str, Any], groups: Mapping[str, Sequence[str]]) -> str:
+    """With a comment above each group. Values that are in none come first, and tables last."""
+    lines = {name: dumps({name: value}) for name, value in values.items()}
+    tables = [lines.pop(name) for name in values if lines[name].startswith("[")]
+    bodies = {title: [lines.pop(n) for n in names if n in lines] for title, names in groups.items()}
+    sections = [f"# {title}\n{''.join(body)}" for title, body in bodies.items() if body]
+    return "\n".join(["".join(lines.values()), *sections, *tables])
+
+
+def with_changes(path: Path, changes: Mapping[str, Any]) -> str:
+    """The file's text with other values for some settings. Comments stay, if they can."""
+    text, wanted = path.read_text(encoding="utf-8-sig"), read(path) | dict(changes)
+    for name, value in changes.items():
+        line = dumps({name: value}).strip()
+        text, found = re.subn(rf"(?m)^{name} = [^\s#]+", line, text, count=1)
+        text = text if found else f"{line}\n{text}"
+    with contextlib.suppress(InputError):
+        if loads(text, path) == wanted:
+            return text
+    return dumps(wanted)
 
 
 def savable(name: str, value: Any, annotation: Any) -> Any:

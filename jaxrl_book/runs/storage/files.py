@@ -1,10 +1,14 @@
-"""Writing that survives a crash."""
+"""Writing that survives a crash, and replaces nothing of the user's."""
 
+import contextlib
 import errno
+import itertools
 import json
 import os
+import uuid
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from jaxrl_book.errors import InputError, require
 
@@ -23,14 +27,24 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def write_atomically(path: Path, content: str | bytes) -> None:
-    partial = path.with_name(f".{path.name}.partial")
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is whole and on the disk."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        with partial.open("xb") as file:
+            yield file
         sync(partial)
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -43,8 +57,10 @@ def read_json(path: Path, **required: Any) -> dict[str, Any]:
         record = json.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path}, which may be damaged: {error}") from error
+    if not isinstance(record, dict):
+        raise InputError(f"{path} is damaged: it is not a JSON object")
     for name, kind in required.items():
-        if not isinstance(record, dict) or not isinstance(record.get(name), kind):
+        if not isinstance(record.get(name), kind):
             raise InputError(f"{path} is damaged: {name} is missing or of the wrong type")
     return record
 
@@ -61,6 +77,26 @@ def require_place_for(path: Path) -> None:
         raise InputError(f"{path} is a folder; give the name of a file")
     if not path.parent.is_dir():
         raise InputError(f"the folder {path.parent} does not exist")
+
+
+def require_replaceable(path: Path, kind: str, read: Callable[[Path], object]) -> None:
+    """`path` must be new, empty, or a file of this `kind`, for which `read` raises nothing."""
+    require_place_for(path)
+    refusal = InputError(f"{path} exists and is not {kind}; choose another name, or delete it")
+    if path.exists() and not path.is_file():
+        raise refusal
+    if path.exists() and path.stat().st_size:
+        try:
+            read(path)
+        except Exception as error:  # a parser may raise anything at a file of another kind
+            raise refusal from error
+
+
+def unused_path(folder: Path, stem: str, suffix: str) -> Path:
+    """`stem` and `suffix`, with a number between them if that name is taken."""
+    numbers = itertools.chain([""], (f"-{n}" for n in itertools.count(2)))
+    paths = (folder / f"{stem}{number}{suffix}" for number in numbers)
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 def check_version(record: dict[str, Any], path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,10 +15,25 @@ from jaxrl_book.errors import InputError
 from jaxrl_book.fingerprints import Fingerprint
 from jaxrl_book.runs.storage import config, migrate
 from jaxrl_book.runs.storage.checkpoints import Checkpoints
-from jaxrl_book.runs.storage.files import check_version, read_json, write_atomically, write_json
+from jaxrl_book.runs.storage.files import (
+    check_version,
+    read_json,
+    unused_path,
+    write_atomically,
+    write_json,
+)
 from jaxrl_book.runs.storage.tables import Log
 
 EPISODE_COLUMNS = ["env_steps", "return", "length"]
+METRIC_COLUMNS = [
+    "env_steps",
+    "updates",
+    "wall_seconds",
+    "steps_per_second",
+    "episodes",
+    "mean_return",
+]
+CUT_COLUMN = "episode_cut"  # of evaluations.csv, once some episode was
 _OURS = (
     "config.toml",
     "metrics.csv",
@@ -74,7 +90,11 @@ class RunFolder:
             raise InputError(
                 f"{self.path} already holds a run; resume it, or choose another folder"
             )
-        if taken := [name for name in _OURS if (self.path / name).exists()]:
+        names = [*_OURS, "origin.json", "spaces.json"]
+        with contextlib.suppress(InputError):  # a run that was killed as it began left those two
+            read_json(self.path / "origin.json", config=str, objects=dict)
+            names = list(_OURS)
+        if taken := [name for name in names if os.path.lexists(self.path / name)]:
             raise InputError(f"{self.path} already holds {taken[0]}; choose another folder")
 
     def require_run(self) -> None:
@@ -89,16 +109,16 @@ class RunFolder:
         if summary := self.read_summary():
             check_version(summary, self.path)
 
-    def write_setup(self, codec: Codec, origin: Origin) -> None:
+    def write_setup(self, codec: Codec, origin: Origin, groups: dict[str, list[str]]) -> None:
         self._write_origin(origin)
         write_json(self.path / "spaces.json", dataclasses.asdict(codec))
-        write_atomically(self.config, config.dumps(origin.settings))
+        write_atomically(self.config, config.dumps_in_groups(origin.settings, groups))
 
     def record_changes(self, changes: dict[str, Any]) -> None:
         """Note the settings that a run goes on with. Other edits of the config stay in it."""
         saved, origin = self.read_config(), self.read_origin()
         if saved != saved | changes:
-            write_atomically(self.config, config.dumps(saved | changes))
+            write_atomically(self.config, config.with_changes(self.config, changes))
         if not origin.settings or origin.changes != changes:
             self._write_origin(origin._replace(settings=origin.settings or saved, changes=changes))
 
@@ -106,7 +126,9 @@ class RunFolder:
         """Before a run goes on from `steps`. If it had saved further on, its logs are kept."""
         if (reached := self.read_summary().get("checkpoint_steps") or 0) > max(steps, 0):
             for log in (log for log in self.logs if log.path.exists()):
-                shutil.copy(log.path, log.path.with_name(f"{log.path.stem}.{reached}.unused.csv"))
+                shutil.copy(
+                    log.path, unused_path(self.path, f"{log.path.stem}.{reached}", ".unused.csv")
+                )
             notify(f"The run had saved step {reached:,}. Its logs are kept as *.unused.csv.")
         self.checkpoints.set_aside_after(steps)
 

@@ -1,4 +1,4 @@
-"""A pytree as one flat dictionary of arrays, keyed by their paths; and a file that holds one."""
+"""A pytree as one flat dictionary of arrays, keyed by their paths; and the files that hold one."""
 
 import re
 import zipfile
@@ -9,7 +9,15 @@ import jax
 import numpy as np
 
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.storage.files import FORMAT_VERSION, as_path, check_version, sync
+from jaxrl_book.runs.storage.files import (
+    FORMAT_VERSION,
+    as_path,
+    check_version,
+    replacing,
+    require_replaceable,
+)
+
+_BYTES_PER_NAME, _BYTES_OF_INDEX = 2**10, 2**16  # more than orbax adds
 
 
 def named(tree: Any, prefix: str) -> dict[str, Any]:
@@ -37,32 +45,38 @@ def shaped_like(like: Any, prefix: str, saved: dict[str, Any], where: Path) -> A
     return jax.tree.unflatten(jax.tree.structure(like), leaves)
 
 
+def write_state(folder: Path, arrays: dict[str, np.ndarray]) -> None:
+    """Into a checkpoint's folder."""
+    if jax.process_index() > 0:  # where orbax would leave host arrays out, in silence
+        _write_npz(folder / "state.npz", arrays)
+        return
+    # Meet a full disk here. Orbax's threads would each print a traceback about it.
+    size = sum(x.nbytes + _BYTES_PER_NAME for x in arrays.values()) + _BYTES_OF_INDEX
+    (trial := folder / "trial").write_bytes(bytes(size))
+    trial.unlink()
+    _orbax().save(folder / "state", arrays)
+    for marker in folder.glob("state/commit_success.txt"):
+        marker.write_text("")  # it names the absolute path, and run folders get shared
+
+
+def read_state(folder: Path) -> dict[str, Any]:
+    if (folder / "state").exists():
+        return _orbax().restore(folder / "state")
+    return _read_npz(folder / "state.npz")
+
+
 def save_state(path: str | Path, state: Any) -> None:
     """Write a `TrainState`, or any pytree of arrays, to one file. A crash leaves the old one."""
     path = as_path("path", path)
     arrays = {name: np.asarray(x) for name, x in named(_raw("state", state), "state").items()}
-    if path.is_dir() or not path.parent.is_dir():
-        raise InputError(f"path must be a file in a folder that exists, not {path}")
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **arrays)
-        sync(partial)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    require_replaceable(path, "a file from save_state", _read_saved)
+    _write_npz(path, {"format_version": FORMAT_VERSION} | arrays)
 
 
 def load_state(path: str | Path, like: Any) -> Any:
     """What `save_state` wrote. `like` has the same structure: a state fresh from `init` will do."""
     path, raw = as_path("path", path), _raw("like", like)
-    try:
-        with np.load(path, allow_pickle=False) as file:
-            saved = dict(file)
-        version = int(saved.pop("format_version"))
-    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"cannot read {path} as a file from save_state: {error}") from error
-    check_version({"format_version": version}, path)
+    saved = _read_saved(path)
     arrays = shaped_like(raw, "state", saved, path)
     if unused := saved.keys() - named(raw, "state").keys():
         raise InputError(f"{path} holds {min(unused)}, for which `like` has no place")
@@ -73,6 +87,39 @@ def load_state(path: str | Path, like: Any) -> Any:
         return jax.device_put(new)
 
     return jax.tree.map(restored, like, arrays)
+
+
+def _read_saved(path: Path) -> dict[str, Any]:
+    try:
+        saved = _read_npz(path)
+        version = int(saved.pop("format_version"))
+        if not all(name.startswith("state-") for name in saved):
+            raise ValueError("it holds other arrays")
+    except (OSError, EOFError, KeyError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"cannot read {path} as a file from save_state: {error}") from error
+    check_version({"format_version": version}, path)
+    return saved
+
+
+def _write_npz(path: Path, arrays: dict[str, Any]) -> None:
+    with replacing(path) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def _read_npz(path: Path) -> dict[str, Any]:
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def _orbax() -> Any:
+    import orbax.checkpoint as ocp  # late: it takes a second or two
+
+    # Each process keeps checkpoints of its own, so orbax must not wait for the others.
+    alone = ocp.options.MultiprocessingOptions(0, {0}, "process-0")
+    if jax.process_count() == 1:
+        alone = ocp.options.MultiprocessingOptions()
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _raw(name: str, tree: Any) -> Any:
