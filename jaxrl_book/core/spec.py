@@ -154,9 +154,10 @@ class Spec:
     def discrete(self) -> Discrete:
         """The action space, for an agent that needs it to be discrete."""
         if not isinstance(self.action, Discrete):
+            others = f"sac, td3, {_FOR_ANY_ACTIONS}" if self.is_bounded else _FOR_ANY_ACTIONS
             raise InputError(
                 "value-based agents need discrete actions, and this environment's are continuous "
-                f"(Box). Use {'sac, td3, ' * self.is_bounded}{_FOR_ANY_ACTIONS}."
+                f"(Box). Use {others}."
             )
         return self.action
 

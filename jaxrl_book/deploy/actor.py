@@ -1,20 +1,21 @@
 """A trained agent for your own environment loop."""
 
-import math
-import warnings
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
+from jaxrl_book import masked
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.agents.parts import q_values
 from jaxrl_book.core.spec import Discrete
 from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
 from jaxrl_book.core.stream import TimeStep
-from jaxrl_book.envs.infos import MASK, one_mask
+from jaxrl_book.envs.infos import MASK
 from jaxrl_book.envs.jax.compiled import select_streams
+from jaxrl_book.envs.nesting import leaves_of, name_of, split
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.evaluation import GREEDY, ActionSelection, choose
@@ -25,20 +26,25 @@ def beliefs_of(agent: Agent, state: TrainState, carry: Carry, timestep: TimeStep
     found = agent.beliefs(state, carry, timestep)
     if found.q is None or timestep.action_mask is None:
         return found
-    return found.replace(value=q_values.of_legal(state, found.q, timestep.action_mask).max(-1))
+    legal = state.spec.discrete().joint_mask(timestep.action_mask)
+    return found.replace(value=masked.rule_out(found.q, legal).max(-1))
 
 
-def remembers(agent: Agent, policy: Policy) -> bool:
-    """Whether a greedy action depends on more than the latest observation."""
-    timestep = TimeStep.start(policy.spec.zero_obs(1))
+def history_read(agent: Agent, policy: Policy, greedy: bool = True) -> set[str]:
+    """Which of `carry`, `reward` and `first` can change an action, at once or a step later."""
 
-    def act(past: Any, obs: Any, policy: Policy) -> jax.Array:
-        now = timestep.replace(obs=obs, reward=past[1], first=past[2])
-        return agent.act(policy, past[0], now, jax.random.PRNGKey(0), greedy=True)[0]
+    def two_actions(history: dict[str, Any], timestep: TimeStep, policy: Policy) -> Any:
+        timestep = timestep.replace(reward=history["reward"], first=history["first"])
+        key = jax.random.PRNGKey(0)
+        action, carry, _ = agent.act(policy, history["carry"], timestep, key, greedy=greedy)
+        return action, agent.act(policy, carry, timestep, key, greedy=greedy)[0]
 
-    past = agent.initial_carry(policy.spec, 1), timestep.reward, timestep.first
-    used = jax.export.export(jax.jit(act))(past, timestep.obs, policy).module_kept_var_idx
-    return any(index < len(jax.tree.leaves(past)) for index in used)
+    blank, carry = TimeStep.blank(policy.spec, 1), agent.initial_carry(policy.spec, 1)
+    history = {"carry": carry, "reward": blank.reward, "first": blank.first}
+    program = jax.make_jaxpr(two_actions)(history, blank, policy).jaxpr
+    _, used = dce_jaxpr(program, [True] * len(program.outvars))
+    paths = [path for path, _ in jax.tree.leaves_with_path(history)]
+    return {path[0].key for path, is_used in zip(paths, used, strict=False) if is_used}
 
 
 class Actor:
@@ -60,7 +66,7 @@ class Actor:
         self._selection, self._batched = selection, batched
         self._key = jnp.array([0, seed], jnp.uint32)
         self._latest: tuple[Carry, TimeStep, bool] | None = None
-        self._remembers: bool | None = None
+        self._history_read = functools.cache(functools.partial(history_read, agent, state.policy))
         self.reset()
 
     def reset(self, which: Any = None) -> None:
@@ -72,27 +78,27 @@ class Actor:
                 raise InputError(f"which must be {len(self._first)} booleans, not {which!r:.60}")
             self._first = self._first | np.asarray(which)
 
-    def __call__(self, obs: Any, reward: Any = 0.0, *, action_mask: Any = None) -> Any:
-        """`reward` is the one that came with `obs`. Only R2D2 with `feed_back` reads it.
+    def __call__(self, obs: Any, reward: Any = None, *, action_mask: Any = None) -> Any:
+        """`reward` is the one that came with `obs`. An agent that reads it, as R2D2 does, needs it
+        after an episode's first step.
 
-        An `action_mask` that is part of `obs` need not be given again.
+        An agent that trained with masks needs `action_mask`, unless that is part of `obs`.
         """
-        timestep, is_batch = self._encoded(obs)
-        timestep = self._masked(timestep, obs, action_mask, is_batch)
-        rows, reward = len(timestep.first), np.asarray(reward)
-        if reward.size not in (1, rows) or reward.dtype.kind not in "biuf":
-            each = f", or one for each of {rows} rows" * is_batch
-            raise InputError(f"reward must be one number{each}, not {reward.tolist()!r:.60}")
+        encoded, is_batch = self._encoded(obs)
+        rows = len(jax.tree.leaves(encoded)[0])
+        mask = self._mask(obs, action_mask, rows, is_batch)
         carry, first = self._carry_for(rows)
-        timestep = timestep.replace(reward=np.full(rows, reward.ravel(), np.float32), first=first)
+        timestep = TimeStep.start(encoded, mask).replace(
+            reward=self._reward(reward, first, is_batch), first=first
+        )
         action, self._carry, self._key = choose(
             self._agent, self._state.policy, carry, timestep, self._key, self._selection
         )
         self._first, self._latest = np.zeros(rows, bool), (carry, timestep, is_batch)
-        action = self._codec.decode(np.asarray(action))
         if is_batch:
-            return action
-        return int(action[0]) if self._codec.action["type"] == "Discrete" else action[0]
+            return self._codec.decode(np.asarray(action))
+        (action,) = self._codec.actions.decode_each(np.asarray(action))
+        return int(action) if self._codec.action["type"] == "Discrete" else action
 
     def beliefs(self) -> Beliefs:
         """What the agent made of the latest observation, with the memory that it had then."""
@@ -105,47 +111,64 @@ class Actor:
             raise InputError(f"{name} shows no estimates; it needs `action_values` or `beliefs`")
         return found if is_batch else jax.tree.map(lambda x: x[0], found)
 
-    def _encoded(self, obs: Any) -> tuple[TimeStep, bool]:
+    def _encoded(self, obs: Any) -> tuple[Any, bool]:
+        codec = self._codec
         try:
-            leaves = [np.asarray(leaf) for leaf in self._codec.split(obs)]
-            rows = self._codec.rows_in(leaves)
+            rows = codec.rows_in(obs)
             # One vector with a spare axis in front is still one observation.
             is_lone = rows == 1 and not any(part.is_image for part in self._state.spec.parts)
             if self._batched and rows is None:
                 raise ValueError("it has no leading axis of one length")
-            if is_batch := self._batched or (rows is not None and not is_lone):
-                return TimeStep.start(self._codec.encode_leaves(leaves)), is_batch
-            return TimeStep.start(self._codec.encode_each([obs])), is_batch
+            is_batch = self._batched or (rows is not None and not is_lone)
+            encoded = codec.encode(obs) if is_batch else codec.encode_each([obs])
         except (TypeError, ValueError, LookupError) as error:
             what = "a batch" if self._batched else "one observation of the environment, or a batch"
             raise InputError(f"obs must be {what}: {error}") from error
+        if not all(np.isfinite(x).all() for x in jax.tree.leaves(encoded) if x.dtype != np.uint8):
+            entries = zip(leaves_of(codec.observation), split(codec.observation, obs), strict=True)
+            for (path, _), entry in entries:
+                _require_finite(name_of(path), np.asarray(entry, np.float32))
+        return encoded, is_batch
 
-    def _masked(self, timestep: TimeStep, obs: Any, mask: Any, is_batch: bool) -> TimeStep:
+    def _mask(self, obs: Any, mask: Any, rows: int, is_batch: bool) -> np.ndarray | None:
         if mask is None and self._codec.masks == "observation":
             mask = obs[MASK]
         if mask is None:
             if self._codec.masks:
-                warnings.warn(
-                    "this agent trained with action masks: pass action_mask=", stacklevel=3
+                raise InputError(
+                    "this agent trained with action masks, so pass action_mask=, all true where "
+                    "every action is legal"
                 )
-            return timestep
-        if not isinstance(space := self._state.spec.action, Discrete):
+            return None
+        if not isinstance(self._state.spec.action, Discrete):
             raise InputError("action_mask needs discrete actions")
-        shape = len(timestep.first), sum(space.factors)
-        flat = self._codec.mask_in({MASK: mask}) if is_batch else one_mask(mask)
-        if flat.size != math.prod(shape) or flat.dtype.kind not in "biuf":
-            raise InputError(f"action_mask needs {shape[1]} booleans for each observation")
-        return timestep.replace(action_mask=flat.reshape(shape) != 0)
+        try:
+            legal = self._codec.encode_mask(mask, is_batch=is_batch and rows > 1)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"action_mask must have one for each observation: {error}") from error
+        if len(legal) != rows:
+            raise InputError(f"action_mask has {len(legal)} rows, and obs has {rows}")
+        return legal
+
+    def _reward(self, reward: Any, first: np.ndarray, is_batch: bool) -> np.ndarray:
+        greedy = not self._selection.sample
+        if reward is None and not first.all() and "reward" in self._history_read(greedy):
+            raise InputError(
+                f"{type(self._agent).__name__} reads the reward that came with each observation, "
+                f"so call actor(obs, reward); or actor.reset() first, if an episode starts here"
+            )
+        rows, reward = len(first), np.asarray(0.0 if reward is None else reward)
+        if reward.size not in (1, rows) or reward.dtype.kind not in "biuf":
+            each = f", or one for each of {rows} rows" if is_batch else ""
+            raise InputError(f"reward must be one number{each}, not {reward.tolist()!r:.60}")
+        return _require_finite("reward", np.full(rows, reward.ravel(), np.float32))
 
     def _carry_for(self, rows: int) -> tuple[Carry, np.ndarray]:
         first, spec = self._first, self._state.spec
-        if first is not None and len(first) != rows:
-            if self._remembers is None:
-                self._remembers = remembers(self._agent, self._state.policy)
-            if self._remembers:
-                raise InputError(
-                    f"the actor remembers {len(first)} episode(s); reset it before giving it {rows}"
-                )
+        if first is not None and len(first) != rows and self._history_read():
+            raise InputError(
+                f"the actor remembers {len(first)} episode(s); reset it before giving it {rows}"
+            )
         if first is None or len(first) != rows:
             return self._agent.initial_carry(spec, rows), np.ones(rows, bool)
         if first.any():
@@ -153,3 +176,9 @@ class Actor:
                 jnp.asarray(first), self._agent.initial_carry(spec, rows), self._carry
             ), first
         return self._carry, first
+
+
+def _require_finite(name: str, x: np.ndarray) -> np.ndarray:
+    if not np.isfinite(x).all():
+        raise InputError(f"{name} is not finite: it holds {x[~np.isfinite(x)][0]}")
+    return x

@@ -4,6 +4,7 @@ The emulators only skip, pool, shrink and start games. They disagree about lives
 rewards, so those are handled here, once.
 """
 
+import abc
 import functools
 import re
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import numpy as np
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.envpool import make_pool, step_pool
 from jaxrl_book.envs.host import HostEnv
+from jaxrl_book.envs.images import push_frame
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 
@@ -57,7 +59,7 @@ def refuse_lookalike(name: str) -> None:
     if (match := _NAME.fullmatch(name)) and (parsed := parse_name(match[1])):
         game, is_old = parsed[0], match[3] in ("0", "4")
         why = "skips a random number of frames" if is_old else "does not exist"
-        raw = f"; or ale_py:{name} for gymnasium's own, with no preprocessing" * is_old
+        raw = f"; or ale_py:{name} for gymnasium's own, with no preprocessing" if is_old else ""
         raise InputError(f"{name} {why}; use {game}, ALE/{game}-v5 or {game}NoFrameskip-v4{raw}")
 
 
@@ -86,33 +88,35 @@ class Protocol:
             f"sticky actions {self.sticky_actions:g}, a lost life "
             f"{'ends' if self.life_loss else 'does not end'} an episode for learning, "
             f"raw whole-game scores, at most {self.time_limit:,} steps"
-            f"{', all 18 actions' * self.full_action_set}"
+            f"{', all 18 actions' if self.full_action_set else ''}"
         )
 
     def action_names(self) -> list[str]:
         return list(_action_names(self.game, self.full_action_set))
 
     def codec(self) -> Codec:
-        observation = {"type": "Box", "shape": [STACK, SIDE, SIDE], "dtype": "uint8"}
+        observation = {"type": "Box", "shape": [STACK, SIDE, SIDE], "dtype": "uint8", "axes": "CHW"}
         sizes = [len(self.action_names())]
         action = {"type": "Discrete", "shape": [], "dtype": "int32", "sizes": sizes, "start": [0]}
         return Codec(observation, action, self.time_limit, frames=True)
 
 
-class Emulator:
-    """Whole games as single frames: `step` returns frame, reward, terminated, truncated, lives."""
+class Emulator(abc.ABC):
+    """Whole games as single frames."""
 
+    @abc.abstractmethod
     def reset(self) -> tuple[np.ndarray, np.ndarray]:
-        raise NotImplementedError
+        """`frame, lives`."""
 
+    @abc.abstractmethod
     def step(self, action: np.ndarray, ids: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        raise NotImplementedError
+        """`frame, reward, terminated, truncated, lives`."""
 
     def render(self) -> np.ndarray | None:
         return None
 
-    def close(self) -> None:
-        pass
+    @abc.abstractmethod
+    def close(self) -> None: ...
 
 
 class EnvpoolEmulator(Emulator):
@@ -218,14 +222,13 @@ class AtariEnv(HostEnv):
         if self._life_loss:
             terminated = terminated | (~first & (lives > 0) & (lives < self._lives[rows]))
         self._lives[rows] = lives
-        stack = np.concatenate([self.timestep.obs[rows, 1:], frame], axis=1)
-        stack[first] = frame[first]
+        stack = push_frame(self.timestep.obs[rows], frame, first)
         return TimeStep(stack, reward.astype(np.float32), first, terminated, truncated)
 
     def render(self) -> np.ndarray:
-        picture = self._emulator.render()
-        if picture is not None:
-            return picture
+        image = self._emulator.render()
+        if image is not None:
+            return image
         # ale-py's vector environment has no screen to show but the agent's own.
         return np.kron(self.timestep.obs[0, -1, :, :, None], np.ones((3, 3, 3), np.uint8))
 

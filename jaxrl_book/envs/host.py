@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.spaces import Codec
-from jaxrl_book.errors import NO_LEGAL_ACTION, TrainingError
+from jaxrl_book.errors import NO_LEGAL_ACTION, InputError, TrainingError
 
 
 class HostEnv(abc.ABC):
@@ -41,7 +41,7 @@ class HostEnv(abc.ABC):
 
     @abc.abstractmethod
     def render(self) -> np.ndarray:
-        """An RGB picture of the first stream."""
+        """An RGB image of the first stream."""
 
     @abc.abstractmethod
     def close(self) -> None: ...
@@ -81,3 +81,12 @@ def merge(whole: Any, part: Any, ids: np.ndarray) -> Any:
 def stream_seeds(seed: np.random.SeedSequence, count: int) -> list[int]:
     """Unrelated int32 seeds. With `seed + i`, runs with adjacent seeds would share streams."""
     return (seed.generate_state(count) >> 1).tolist()
+
+
+def checked_image(image: Any) -> np.ndarray:
+    """A copy of what an environment's `render` returned."""
+    array = np.array(image)
+    if array.ndim != 2 and array.shape[2:] not in ((1,), (3,), (4,)):
+        found = f"an array of shape {array.shape}" if array.ndim else f"{image!r:.60}"
+        raise InputError(f"render must return an image, [height, width, 3], not {found}")
+    return array

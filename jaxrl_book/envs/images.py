@@ -1,15 +1,15 @@
-"""Which `Box` is a picture, which of its axes is which, and what its values are divided by.
+"""Which `Box` is an image, which of its axes is which, and what its values are divided by.
 
-Axes are letters: Height, Width, Channels, and a Stack of frames. `flat` is no picture.
+Axes are letters: Height, Width, Channels, and a Stack of frames. `flat` is no image.
 """
 
 from typing import Any
 
 import numpy as np
 
+from jaxrl_book.envs.nesting import Description
 from jaxrl_book.errors import InputError
 
-Description = dict[str, Any]
 FLAT = "flat"
 _SMALLEST_SIDE, _LARGE_SIDE, _LARGEST_SCALE = 3, 36, 2**16
 
@@ -28,12 +28,7 @@ def first_reading(box: Any, shape: list[int]) -> Description:
 
 
 def axes_of(description: Description) -> str:
-    if "axes" in description or description["type"] != "Box":
-        return description.get("axes", FLAT)
-    # Release 0.1.0 saved no reading, and this was its rule.
-    shape = description["shape"]
-    axes = {2: "HW", 3: "CHW" if shape[:1] < shape[2:] else "HWC", 4: "SHWC"}.get(len(shape), FLAT)
-    return _if_large_enough(axes, shape, description["dtype"])
+    return description.get("axes", FLAT)
 
 
 def checked_axes(text: str) -> str:
@@ -49,13 +44,13 @@ def layout_of(description: Description) -> str:
     return "channels_first" if axes_of(description) == "CHW" else "channels_last"
 
 
-def encode(description: Description, x: Any, xp: Any) -> Any:
+def encode(description: Description, x: Any, xp: Any, name: str) -> Any:
     """A batch with three axes each. A stack joins the channels."""
     if xp is np and description["dtype"] == "uint8" != x.dtype:
-        # Casting would wrap these round, or turn a picture scaled to 0 to 1 black.
+        # Casting would wrap these round, or turn an image scaled to 0 to 1 black.
         wrong = ~((x >= 0) & (x < 256)) | ((x.max() <= 1) & (x % 1 > 0))
         if wrong.any():
-            raise InputError(f"obs holds {x[wrong][0]}, but its space has bytes, from 0 to 255")
+            raise InputError(f"{name} holds {x[wrong][0]}, but its space has bytes, from 0 to 255")
     x = xp.asarray(x, np.uint8 if description["dtype"] == "uint8" else np.float32)
     if (axes := axes_of(description)) in ("CHW", "HWC"):
         return x
@@ -70,9 +65,17 @@ def in_words(description: Description) -> str:
     height, width = (shape[axes.index(letter)] for letter in "HW")
     scale = description.get("scale") or (255 if description["dtype"] == "uint8" else 1)
     size = f"{height} x {width} x {np.prod(shape) // (height * width)}"
-    return f"{tuple(shape)} is read as {axes}, an image of {size}" + f", divided by {scale:g}" * (
-        scale != 1
-    )
+    words = f"{tuple(shape)} is read as {axes}, an image of {size}"
+    return words if scale == 1 else f"{words}, divided by {scale:g}"
+
+
+def push_frame(stack: Any, frame: Any, first: Any, xp: Any = np) -> Any:
+    """`stack` [B, depth, H, W] after one more `frame` [B, 1, H, W], which fills it if `first`."""
+    shifted = xp.concatenate([stack[:, 1:], frame], axis=1)
+    if xp is not np:
+        return xp.where(first[:, None, None, None], frame, shifted)
+    shifted[first] = frame[first]  # `where` would pass over every pixel again
+    return shifted
 
 
 def _guess(shape: list[int], dtype: str) -> str:
@@ -82,9 +85,8 @@ def _guess(shape: list[int], dtype: str) -> str:
     a, b, c = shape[-3:]
     by_length = "CHW" if a < c else "HWC"
     by_square = by_length if (a == b) == (b == c) else "HWC" if a == b else "CHW"
-    found = (
-        _if_large_enough("S" * (len(shape) - 3) + x, shape, dtype) for x in (by_square, by_length)
-    )
+    stack = "S" if len(shape) == 4 else ""
+    found = (_if_large_enough(stack + axes, shape, dtype) for axes in (by_square, by_length))
     return next((axes for axes in found if axes != FLAT), FLAT)
 
 

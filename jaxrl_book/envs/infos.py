@@ -1,6 +1,6 @@
 """What a run takes from an environment's `info`: an action mask, and numbers to log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,16 +27,26 @@ def numbers_in(info: Mapping[str, Any], info_keys: Sequence[str]) -> dict[str, f
     return found
 
 
-def row_of(infos: Mapping[str, Any], stream: int, names: Sequence[str]) -> dict[str, Any]:
+def row_of(infos: Mapping[str, Any], stream: int, names: Iterable[str]) -> dict[str, Any]:
     """One environment's entries in a batch's `infos`, where `_name` says which have one."""
+
+    def own(batch: Any) -> Any:
+        if not isinstance(batch, Mapping):
+            return batch[stream]
+        return row_of(batch, stream, (key for key in batch if not str(key).startswith("_")))
+
     return {
-        name: infos[name] if isinstance(infos[name], Mapping) else infos[name][stream]
+        name: own(infos[name])
         for name in names
         if name in infos and (f"_{name}" not in infos or infos[f"_{name}"][stream])
     }
 
 
-def one_mask(mask: Any) -> np.ndarray:
-    """One environment's mask, which may come as an array for each factor of the action."""
-    is_pieces = isinstance(mask, tuple | list) and any(map(np.ndim, mask))
-    return np.concatenate([np.ravel(x) for x in mask]) if is_pieces else np.array(mask)
+def refuse_late_mask(info: Mapping[str, Any]) -> None:
+    """For a run that began with no mask in sight, and so has no place to keep one."""
+    if info.get(MASK) is not None:
+        raise InputError(
+            f"info[{MASK!r}] came from a later step, but not from the first reset. Give it there "
+            f"too, all true if every action is legal, or make it an entry of a Dict observation. "
+            f"To ignore it, give --no-action-masks."
+        )

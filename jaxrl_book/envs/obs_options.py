@@ -2,121 +2,113 @@
 
 import copy
 import dataclasses
-import math
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from jaxrl_book.envs import images
-from jaxrl_book.envs.spaces import MASK, Codec, Description, leaves_of
-from jaxrl_book.errors import InputError
+import numpy as np
 
-MASK_SOURCES = {
-    "observation": f"the observation's {MASK!r}",
-    "info": f"info[{MASK!r}]",
-    "method": "action_masks()",
-}
+from jaxrl_book.envs import images, masks
+from jaxrl_book.envs.actions import as_choices, choice_sizes
+from jaxrl_book.envs.infos import MASK
+from jaxrl_book.envs.nesting import Description, Path, leaves_of, name_of, nest
+from jaxrl_book.envs.options import EnvOptions
+from jaxrl_book.envs.spaces import Codec
+from jaxrl_book.errors import InputError
 
 
 class EnvInfo(NamedTuple):
-    """What a look at an environment showed. `masks` has a shape for each place that gives one."""
+    """What inspecting an environment showed. `masks` has one from each place that gives any."""
 
     observation: Description
     action: Description
     time_limit: int | None
     identity: str
-    masks: dict[str, tuple[int, ...]] | None = None
-    warnings: tuple[str, ...] = ()
+    masks: Mapping[str, Any]
+    observations: Sequence[Any] = ()
 
 
-@dataclasses.dataclass(frozen=True)
-class ObsOptions:
-    """`saved` is a run's own codec, whose reading wins over today's rules."""
-
-    obs_axes: str | None = None
-    action_masks: bool | None = None
-    info_keys: tuple[str, ...] = ()
-    keep: list[int] | None = None
-    saved: Codec | None = None
-
-    def codec(self, found: EnvInfo) -> Codec:
-        observation = copy.deepcopy(found.observation)
-        if self.saved is not None:
-            _read_as(observation, self.saved.observation)
-        elif self.obs_axes is not None:
-            _override(observation, self.obs_axes)
-        is_wanted = self.action_masks if self.saved is None else self.saved.masks is not None
-        usable = {place: shape for place, shape in _masks(found).items() if _fits(found, shape)}
-        if is_wanted and not usable:
-            why = self.warnings(found._replace(warnings=()), True) or [
-                f"There is none in {', '.join(MASK_SOURCES.values())}."
-            ]
-            raise InputError(f"this run needs action masks, and discrete actions. {why[0]}")
-        place = None if is_wanted is False else next(iter(usable), None)
-        is_joint = place is not None and math.prod(usable[place]) != sum(found.action["sizes"])
-        return Codec(observation, found.action, found.time_limit, self.keep, False, place, is_joint)
-
-    def warnings(self, found: EnvInfo, always: bool = False) -> list[str]:
-        masks, would_use = _masks(found), self.saved is None and self.action_masks is not False
-        if not (always or would_use) or any(_fits(found, shape) for shape in masks.values()):
-            return list(found.warnings)
-        sizes = found.action.get("sizes")
-        needed = f"it needs {sum(sizes)} entries" if sizes else "the actions are a Box"
-        return [*found.warnings] + [
-            f"The mask in {MASK_SOURCES[place]} is not used: it has shape {shape}, and {needed}."
-            for place, shape in masks.items()
-        ]
+def codec_for(found: EnvInfo, options: EnvOptions) -> Codec:
+    saved = options.saved
+    codec = Codec(found.observation, found.action, found.time_limit, options.keep)
+    if earlier := saved or options.trained:
+        codec = codec.read_like(earlier)
+    if saved is None and options.obs_axes is not None:
+        codec = dataclasses.replace(
+            codec, observation=_with_axes(codec.observation, options.obs_axes)
+        )
+    # True, False, or None for whatever the environment has.
+    wants_masks = options.action_masks if saved is None else saved.masks is not None
+    if wants_masks is not False and (offered := _offered_masks(found)):
+        place, joint = masks.choose(action := as_choices(found.action), offered)
+        codec = dataclasses.replace(codec, action=action, masks=place, joint=joint)
+    elif wants_masks:
+        places = ", ".join(masks.PLACES.values())
+        raise InputError(f"this run needs action masks, and there is none in {places}")
+    elif wants_masks is None or (saved is not None and saved.refuses_masks):
+        codec = dataclasses.replace(codec, refuses_masks=True)
+    if found.observations:
+        codec.encode_each(found.observations)  # to refuse a wrong one before anything compiles
+    return codec
 
 
 def in_words(codec: Codec) -> list[str]:
     lines = [
-        f"The observation{''.join(f'[{key!r}]' for key in path)} {images.in_words(leaf)}. "
+        f"The {name_of(path, 'observation')} {images.in_words(leaf)}. "
         f"To change that, give --obs-axes."
         for path, leaf in leaves_of(codec.observation)
         if leaf["type"] == "Box" and len(leaf["shape"]) > 1 and not codec.frames
     ]
+    if not choice_sizes(codec.action):
+        lines += [
+            f"The {name_of(path, 'action')} is a choice beside a Box, so the agent gives a number "
+            f"for each option, and the largest wins."
+            for path, leaf in leaves_of(codec.action)
+            if leaf["type"] != "Box"
+        ]
     if codec.masks:
-        place = MASK_SOURCES[codec.masks]
+        place = masks.PLACES[codec.masks]
         lines.append(f"Using the action masks in {place}. To ignore them, give --no-action-masks.")
     return lines
 
 
-def _masks(found: EnvInfo) -> dict[str, tuple[int, ...]]:
-    shapes = [leaf["shape"] for path, leaf in leaves_of(found.observation) if path[:1] == (MASK,)]
-    shape = tuple(shapes[0]) if len(shapes) == 1 else (sum(map(math.prod, shapes)),)
-    return ({"observation": shape} if shapes else {}) | (found.masks or {})
+def text_warnings(space: Description, path: Path = ()) -> list[str]:
+    return [
+        f"The {name_of((*path, key), 'observation')} is text, which the agent does not see. If the "
+        f"task depends on it, wrap the environment to turn it into numbers."
+        for key in space.get("text", ())
+    ] + [line for key, item in space.get("items", ()) for line in text_warnings(item, (*path, key))]
 
 
-def _fits(found: EnvInfo, shape: tuple[int, ...]) -> bool:
-    """An entry for each choice of each factor, or a table of the joint actions."""
-    sizes = found.action.get("sizes")
-    return bool(sizes) and (math.prod(shape) == sum(sizes or ()) or list(shape) == sizes)
+def _offered_masks(found: EnvInfo) -> Mapping[str, Any]:
+    if entry := dict(found.observation.get("items", ())).get(MASK):
+        return {"observation": nest(entry, lambda leaf: np.ones(leaf["shape"])), **found.masks}
+    if not found.masks and any(isinstance(x, Mapping) and MASK in x for x in found.observations):
+        raise InputError(
+            f"the observation has an {MASK!r} that observation_space lacks. Add it there, or give "
+            f"--no-action-masks."
+        )
+    return found.masks
 
 
-def _read_as(observation: Description, saved: Description) -> None:
-    for (_, now), (_, then) in zip(leaves_of(observation), leaves_of(saved), strict=False):
-        if now["shape"] == then["shape"] and "axes" in now:
-            now |= {"axes": images.axes_of(then), "scale": then.get("scale")}
-
-
-def _override(observation: Description, words: str) -> None:
+def _with_axes(observation: Description, words: str) -> Description:
     """Each word is `AXES`, for every `Box` that it fits, or `name=AXES`."""
-    boxes: list[Any] = [(p, leaf) for p, leaf in leaves_of(observation) if leaf["type"] == "Box"]
-    names = [".".join(map(str, path)) for path, _ in boxes]
+    observation = copy.deepcopy(observation)
+    boxes = {".".join(map(str, p)): x for p, x in leaves_of(observation) if x["type"] == "Box"}
     for word in words.replace(",", " ").split() or [""]:
         name, _, text = word.rpartition("=")
         axes = images.checked_axes(text)
         fitting = [
-            leaf
-            for own, (_, leaf) in zip(names, boxes, strict=True)
+            box
+            for own, box in boxes.items()
             if name in ("", own)
-            and "axes" in leaf
-            and (axes == images.FLAT or len(axes) == len(leaf["shape"]))
+            and "axes" in box
+            and (axes == images.FLAT or len(axes) == len(box["shape"]))
         ]
         if not fitting:
-            known = ", ".join(
-                f"{n} {tuple(b[1]['shape'])}".strip() for n, b in zip(names, boxes, strict=True)
-            )
+            known = ", ".join(f"{own} {tuple(box['shape'])}".strip() for own, box in boxes.items())
             raise InputError(
                 f"obs_axes {word} fits no Box of the observation, which has {known or 'none'}"
             )
-        for leaf in fitting:
-            leaf["axes"] = axes
+        for box in fitting:
+            box["axes"] = axes
+    return observation

@@ -5,47 +5,34 @@ import functools
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from jaxrl_book.envs import atari
 from jaxrl_book.envs.gymnasium import factories
 from jaxrl_book.envs.jax import suites
-from jaxrl_book.envs.jax.gymnax import make_gymnax
-from jaxrl_book.envs.lazy_imports import import_gymnax
-from jaxrl_book.envs.obs_options import ObsOptions
-from jaxrl_book.envs.sources import AtariSource, EnvpoolSource, GymnaxSource, JaxSource, Source
-from jaxrl_book.envs.spaces import Codec
+from jaxrl_book.envs.jax.gymnax import Gymnax, make_gymnax
+from jaxrl_book.envs.jax.lazy_imports import import_gymnax
+from jaxrl_book.envs.options import EnvOptions
+from jaxrl_book.envs.sources import AtariSource, CompiledSource, EnvpoolSource, Source
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.importing import import_module
 
 # Environments with part of the observation hidden: the original, and the entries that are left.
 PARTIAL_VIEWS = {"CartPoleNoVelocity-v1": ("CartPole-v1", [0, 2])}
+# The options that are settings of a run.
+SETTINGS = [field.name for field in dataclasses.fields(EnvOptions) if not field.kw_only]
+_BACKENDS = ["gymnax", "envpool", "gymnasium"]
 
 
-@dataclasses.dataclass(frozen=True)
-class EnvOptions:
-    """None leaves a choice to the environment. `threaded` rules gymnax out as a default."""
-
-    backend: str | None = None
-    env_kwargs: Mapping[str, Any] | None = None
-    max_episode_steps: int | None = None
-    sticky_actions: float | None = None
-    life_loss: bool | None = None
-    full_action_set: bool = False
-    env_processes: int = 0
-    obs_axes: str | None = None
-    action_masks: bool | None = None
-    info_keys: tuple[str, ...] = ()
-    threaded: bool = False
-    saved: Codec | None = None
-
-    def reading(self, keep: list[int] | None = None) -> ObsOptions:
-        return ObsOptions(self.obs_axes, self.action_masks, self.info_keys, keep, self.saved)
-
-
-# The fields that are settings of a run.
-SETTINGS = [f.name for f in dataclasses.fields(EnvOptions) if f.name not in ("threaded", "saved")]
+def listing() -> dict[str, list[str]]:
+    """Every name, with what it runs on."""
+    homes = {game: ["Atari"] for game in atari.games()}
+    for backend in _BACKENDS:
+        for name in ids(backend):
+            homes.setdefault(name, []).append(backend)
+    homes |= {view: homes[original] for view, (original, _) in PARTIAL_VIEWS.items()}
+    return homes | {f"{suite}/NAME": [f"jax, with the extra {suite}"] for suite in suites.SUITES}
 
 
 def ids(backend: str) -> list[str]:
@@ -140,7 +127,8 @@ def _atari(
 
 def _named(name: str, options: EnvOptions, is_own: bool) -> Source:
     task, keep = (name, None) if is_own else PARTIAL_VIEWS.get(name, (name, None))
-    backends = ["gymnasium"] if is_own else ["gymnax", "envpool", "gymnasium"]
+    options = dataclasses.replace(options, keep=keep)
+    backends = ["gymnasium"] if is_own else _BACKENDS
     if ":" in name:
         module, task = name.split(":", 1)
         import_module(module)
@@ -161,7 +149,7 @@ def _named(name: str, options: EnvOptions, is_own: bool) -> Source:
     refusals: list[InputError] = []
     for backend in filter(has, candidates):
         try:
-            source = _source(name, task, keep, backend, options)
+            source = _source(name, task, backend, options)
             _ = options.env_kwargs and source.codec  # the next backend may take them
             return source
         except InputError as error:
@@ -176,53 +164,49 @@ def _named(name: str, options: EnvOptions, is_own: bool) -> Source:
     raise unknown("environment", task, [*known, *PARTIAL_VIEWS, *atari.games()])
 
 
-def _source(
-    name: str, task: str, keep: list[int] | None, backend: str, options: EnvOptions
-) -> Source:
-    kwargs, reading = dict(options.env_kwargs or {}), options.reading(keep)
-    if options.max_episode_steps is not None:
-        key = "max_steps_in_episode" if backend == "gymnax" else "max_episode_steps"
-        kwargs[key] = options.max_episode_steps
+def _source(name: str, task: str, backend: str, options: EnvOptions) -> Source:
     if backend == "envpool":
-        return EnvpoolSource(name, backend, task, kwargs, reading=reading)
+        return EnvpoolSource(name, backend, task, options=options)
+    kwargs = dict(options.env_kwargs or {})
     if backend == "gymnax":
-        has_twin = task in ids("gymnasium") and not options.env_kwargs
-        twin = _source(name, task, keep, "gymnasium", options) if has_twin else None
-        return GymnaxSource(name, backend, make_gymnax(task, kwargs), twin, reading=reading)
+        has_twin = task in ids("gymnasium") and not kwargs
+        twin = _source(name, task, "gymnasium", options) if has_twin else None
+        one = Gymnax(*make_gymnax(task, kwargs), options.max_episode_steps)
+        return CompiledSource(name, backend, one, twin, options=options)
     import gymnasium
 
     from jaxrl_book.envs.gymnasium.source import GymnasiumSource
 
+    if options.max_episode_steps is not None:
+        kwargs["max_episode_steps"] = options.max_episode_steps
     spec = gymnasium.registry[_in_gymnasium(task) or task]
     factory = functools.partial(factories.from_registry, spec, kwargs)
-    return GymnasiumSource(name, backend, factory, options.env_processes, reading=reading)
+    return GymnasiumSource(name, backend, factory, options=options)
 
 
 def _in_jax(env: Any, options: EnvOptions) -> Source:
     if options.backend not in (None, "jax"):
         raise InputError(f"this environment's backend is jax; it cannot use {options.backend}")
-    limit = options.max_episode_steps
     name, given = (env, None) if isinstance(env, str) else (None, env)
-    one = suites.adapted(env, dict(options.env_kwargs or {}), limit)
-    return JaxSource(name, "jax", one, limit, given=given, reading=options.reading())
+    return CompiledSource(name, "jax", suites.adapted(env, options), given=given, options=options)
 
 
 def _from_object(env: Any, options: EnvOptions) -> Source:
     env, params = env if isinstance(env, tuple) and len(env) == 2 else (env, None)
-    backend = "gymnax" if hasattr(env, "default_params") else "gymnasium"
-    reading = options.reading()
+    is_gymnax = hasattr(env, "default_params") and not isinstance(env, type)
+    backend = "gymnax" if is_gymnax else "gymnasium"
     if options.backend not in (None, backend):
         raise InputError(f"this is a {backend} environment; it cannot use {options.backend}")
-    if backend == "gymnax":
+    if is_gymnax:
         if options.env_kwargs:
             raise InputError("env_kwargs needs a name; pass (env, params) instead")
-        params = env.default_params if params is None else params
-        if options.max_episode_steps is not None:
-            params = params.replace(max_steps_in_episode=options.max_episode_steps)
-        return GymnaxSource(None, backend, (env, params), given=(env, params), reading=reading)
+        one = Gymnax(
+            env, env.default_params if params is None else params, options.max_episode_steps
+        )
+        return CompiledSource(None, backend, one, given=(env, one.params), options=options)
     import gymnasium
 
-    from jaxrl_book.envs.gymnasium.inspection import refuse_other
+    from jaxrl_book.envs.gymnasium.refusals import refuse_other
     from jaxrl_book.envs.gymnasium.source import GymnasiumSource
 
     if is_vector := isinstance(env, gymnasium.vector.VectorEnv):
@@ -236,10 +220,6 @@ def _from_object(env: Any, options: EnvOptions) -> Source:
             f"gymnax environment or a JaxEnv, not a {type(env).__name__}. For an instance, pass "
             f"lambda: gymnasium.make(...)."
         )
-    make, limit = (lambda: env) if is_vector else env, options.max_episode_steps
-    factory = functools.partial(
-        factories.from_function, make, dict(options.env_kwargs or {}), limit
-    )
-    return GymnasiumSource(
-        None, backend, factory, options.env_processes, bool(limit), given=env, reading=reading
-    )
+    make, kwargs = (lambda: env) if is_vector else env, dict(options.env_kwargs or {})
+    factory = functools.partial(factories.from_function, make, kwargs, options.max_episode_steps)
+    return GymnasiumSource(None, backend, factory, given=env, options=options)

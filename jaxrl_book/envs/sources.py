@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jaxrl_book.backend.cores import cores
-from jaxrl_book.envs import atari, envpool, infos
+from jaxrl_book.envs import atari, envpool, infos, obs_options
 from jaxrl_book.envs.host import HostEnv, stream_seeds
-from jaxrl_book.envs.jax import gymnax, protocol
+from jaxrl_book.envs.jax import protocol
 from jaxrl_book.envs.jax.compiled import CompiledEnv, Stepped
-from jaxrl_book.envs.obs_options import EnvInfo, ObsOptions
+from jaxrl_book.envs.obs_options import EnvInfo
+from jaxrl_book.envs.options import EnvOptions
 from jaxrl_book.envs.spaces import Codec
 
 
@@ -23,7 +24,7 @@ class Source(abc.ABC):
     name: str | None
     backend: str
     given: Any = dataclasses.field(default=None, kw_only=True)  # that Python object
-    reading: ObsOptions = dataclasses.field(default=ObsOptions(), kw_only=True)
+    options: EnvOptions = dataclasses.field(default=EnvOptions(), kw_only=True)
     host_bytes_per_stream: ClassVar[int] = 0
 
     @property
@@ -46,16 +47,16 @@ class Source(abc.ABC):
     def codec(self) -> Codec: ...
 
     @abc.abstractmethod
-    def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv: ...
+    def _make(self, seeds: list[int], actors: int, render: bool) -> HostEnv: ...
 
     def make(
         self, streams: int, seed: np.random.SeedSequence, actors: int = 1, render: bool = False
     ) -> HostEnv:
         """`streams` environments, with their share of the cores if there are several `actors`."""
-        return self._make(stream_seeds(seed, streams), max(1, cores() // actors), render)
+        return self._make(stream_seeds(seed, streams), actors, render)
 
     def make_seeded(self, seeds: list[int]) -> HostEnv:
-        return self._make(seeds, cores(), False)
+        return self._make(seeds, 1, False)
 
     def most_at_once(self, in_training: int) -> int | None:
         """How many environments an evaluation may have open."""
@@ -65,7 +66,12 @@ class Source(abc.ABC):
         """Refuse if evaluating would disturb the environments that train."""
 
     def read_as(self, saved: Codec) -> "Source":
-        return dataclasses.replace(self, reading=dataclasses.replace(self.reading, saved=saved))
+        """For a run that has begun: read observations and masks as it always did."""
+        return dataclasses.replace(self, options=dataclasses.replace(self.options, saved=saved))
+
+    def read_like(self, trained: Codec) -> "Source":
+        """For a run that starts from another's weights: read observations as that one did."""
+        return dataclasses.replace(self, options=dataclasses.replace(self.options, trained=trained))
 
     def warnings(self) -> list[str]:
         return []
@@ -91,10 +97,10 @@ class AtariSource(Source):
     def codec(self) -> Codec:
         return self.protocol.codec()
 
-    def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
+    def _make(self, seeds: list[int], actors: int, render: bool) -> HostEnv:
         emulator: atari.Emulator
         if self.backend == "envpool":
-            emulator = atari.EnvpoolEmulator(self.protocol, seeds, threads, render)
+            emulator = atari.EnvpoolEmulator(self.protocol, seeds, _threads(actors), render)
         else:
             emulator = atari.AleEmulator(self.protocol, seeds)
         return atari.AtariEnv(emulator, self.protocol, self.codec, len(seeds))
@@ -105,88 +111,73 @@ class AtariSource(Source):
 
 @dataclasses.dataclass(eq=False)
 class InspectedSource(Source):
-    """One whose spaces have to be looked at, and then read."""
+    """One whose spaces have to be inspected, and then read."""
 
     @abc.abstractmethod
-    def _look(self) -> EnvInfo: ...
+    def _inspect(self) -> EnvInfo: ...
 
     @cached_property
-    def _found(self) -> EnvInfo:
-        return self._look()
+    def _info(self) -> EnvInfo:
+        return self._inspect()
 
     @cached_property
     def codec(self) -> Codec:
-        return self.reading.codec(self._found)
+        return obs_options.codec_for(self._info, self.options)
 
     @property
     def identity(self) -> str:
-        return self._found.identity + " with entries hidden" * bool(self.reading.keep)
+        name = self._info.identity
+        return f"{name} with entries hidden" if self.options.keep else name
 
     @property
     def logged(self) -> tuple[str, ...]:
-        return infos.logged_names(self.reading.info_keys)
+        return infos.logged_names(self.options.info_keys)
 
     def warnings(self) -> list[str]:
-        return self.reading.warnings(self._found)
+        return obs_options.text_warnings(self.codec.observation)
 
 
 @dataclasses.dataclass(eq=False)
 class EnvpoolSource(InspectedSource):
     task: str
-    options: dict[str, Any]
 
     @property
     def identity(self) -> str:
         return str(self.name)
 
-    def _look(self) -> EnvInfo:
-        return envpool.inspect_env(self.task, self.options, self.reading.info_keys)
+    def _inspect(self) -> EnvInfo:
+        return envpool.inspect_env(self.task, self.options)
 
-    def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
-        pool = envpool.make_pool(self.task, seeds, threads, render, **self.options)
-        return envpool.EnvpoolEnv(pool, self.codec, self.reading.info_keys)
+    def _make(self, seeds: list[int], actors: int, render: bool) -> HostEnv:
+        kwargs = envpool.arguments(self.task, self.options)
+        if render:
+            envpool.require_rendering(self.task, kwargs)
+        pool = envpool.make_pool(self.task, seeds, _threads(actors), render, **kwargs)
+        return envpool.EnvpoolEnv(pool, self.codec, self.options)
 
 
 @dataclasses.dataclass(eq=False)
 class CompiledSource(InspectedSource):
-    """One that is compiled together with the agent."""
+    """One that is compiled together with the agent.
 
-    @property
-    @abc.abstractmethod
-    def env(self) -> CompiledEnv: ...
+    A `twin` is the same environment in gymnasium, which can draw classic control.
+    """
 
-    def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
-        return Stepped(self.env, seeds)
-
-
-@dataclasses.dataclass(eq=False)
-class GymnaxSource(CompiledSource):
-    """`twin` is the same environment in gymnasium, which can draw classic control."""
-
-    pair: tuple[Any, Any]
+    one: protocol.JaxEnv
     twin: Source | None = None
 
     @cached_property
     def env(self) -> CompiledEnv:
-        return gymnax.GymnaxEnv(self.codec, self.reading.info_keys, *self.pair)
+        return CompiledEnv(self.one, self.codec, self.options.info_keys)
 
-    def _look(self) -> EnvInfo:
-        return gymnax.inspect_env(*self.pair)
+    def _inspect(self) -> EnvInfo:
+        return protocol.inspect_env(self.one, self.options.max_episode_steps)
 
-    def _make(self, seeds: list[int], threads: int, render: bool) -> HostEnv:
+    def _make(self, seeds: list[int], actors: int, render: bool) -> HostEnv:
         if render and self.twin is not None:
-            return self.twin._make(seeds, threads, render)
-        return super()._make(seeds, threads, render)
+            return self.twin._make(seeds, actors, render)
+        return Stepped(self.env, seeds)
 
 
-@dataclasses.dataclass(eq=False)
-class JaxSource(CompiledSource):
-    one: protocol.JaxEnv
-    time_limit: int | None
-
-    @cached_property
-    def env(self) -> CompiledEnv:
-        return protocol.MappedEnv(self.codec, self.reading.info_keys, self.one)
-
-    def _look(self) -> EnvInfo:
-        return protocol.inspect_env(self.one, self.time_limit)
+def _threads(actors: int) -> int:
+    return max(1, cores() // actors)

@@ -5,37 +5,43 @@ act without its environment. Agents see each image as an array of its own, and e
 one float vector in which choices are one-hot.
 """
 
+import dataclasses
 import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from jaxrl_book.core.spec import Continuous, Discrete, Entry, Observation, Spec
-from jaxrl_book.envs import images, infos
-from jaxrl_book.envs.infos import MASK
+from jaxrl_book.core.spec import Entry, Observation, Spec
+from jaxrl_book.envs import images, masks
+from jaxrl_book.envs.actions import Actions
+from jaxrl_book.envs.nesting import Description, Path, leaves_of, name_of, split
 from jaxrl_book.errors import InputError
 
-Description = dict[str, Any]
-Path = tuple[str | int, ...]
-_OBSERVATIONS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
-_ACTIONS = ("Box", "Discrete", "MultiDiscrete", "MultiBinary")
+_SUPPORTED = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Dict", "Tuple")
 
 
-def describe(space: Any, role: str) -> Description:
+def describe(space: Any, role: str, path: Path = ()) -> Description:
     """A gymnasium or gymnax space as JSON-ready data. `role` is "observation" or "action"."""
-    supported = _ACTIONS if role == "action" else _OBSERVATIONS
-    kinds = [base.__name__ for base in type(space).__mro__ if base.__name__ in supported]
-    if not kinds:
+    name = name_of(path, f"{role}_space")
+    kind = next((c.__name__ for c in type(space).__mro__ if c.__name__ in _SUPPORTED), None)
+    if kind is None:
         raise InputError(
-            f"{type(space).__name__} {role} spaces are not supported; use {', '.join(supported)}"
+            f"{name} is a {type(space).__name__}, which is not supported. Wrap the environment so "
+            f"that it has only gymnasium's {', '.join(_SUPPORTED)}."
         )
-    kind = kinds[0]
     if kind in ("Dict", "Tuple"):
-        items = space.spaces.items() if kind == "Dict" else enumerate(space.spaces)
-        return {"type": kind, "items": [[key, describe(item, role)] for key, item in items]}
+        items = dict(space.spaces if kind == "Dict" else enumerate(space.spaces))
+        is_read = kind == "Dict" and role == "observation"
+        text = [key for key, item in items.items() if is_read and _is_text(item)]
+        # Equal Dicts may differ in order, which must not change what an action means.
+        keys = sorted(items) if role == "action" else [key for key in items if key not in text]
+        described = [[key, describe(items[key], role, (*path, key))] for key in keys]
+        description = {"type": kind, "items": described} | ({"text": text} if text else {})
+        if not leaves_of(description) and (role == "action" or not path):
+            raise InputError(f"{name} has no entry that holds numbers")
+        return description
     shape = [int(size) for size in np.atleast_1d(space.shape)]
     description = {"type": kind, "shape": shape, "dtype": np.dtype(space.dtype).name}
     if kind in ("Discrete", "MultiDiscrete"):
@@ -53,13 +59,13 @@ def describe(space: Any, role: str) -> Description:
     return description
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Codec:
-    """`encode` and `decode` take batches, as NumPy or as JAX arrays.
+    """`encode`, `encode_mask` and `decode` take batches, as NumPy or as JAX arrays.
 
     `keep` hides all but some entries of the vector. `frames` marks an Atari frame stack. `masks`
     says where action masks come from. With `joint`, they are tables over several choices, which
-    agents then make as one.
+    agents then make as one. With `refuses_masks`, none was found, and a late one is an error.
     """
 
     observation: Description
@@ -69,13 +75,15 @@ class Codec:
     frames: bool = False
     masks: str | None = None
     joint: bool = False
+    refuses_masks: bool = False
 
     @cached_property
     def spec(self) -> Spec:
-        example = self.encode_leaves([np.zeros((1, *d["shape"]), d["dtype"]) for d in self._leaves])
-        pictures = [d for d in self._leaves if _is_image(d)]
+        example = self.encode_leaves([_example(leaf) for _, leaf, _, _ in self._plan])
         kinds = [
-            ("frames" if self.frames else images.layout_of(d), d.get("scale")) for d in pictures
+            ("frames" if self.frames else images.layout_of(leaf), leaf.get("scale"))
+            for _, leaf, _, is_image in self._plan
+            if is_image
         ]
         arrays = example if isinstance(example, tuple) else (example,)
         parts = tuple(
@@ -83,156 +91,157 @@ class Codec:
             for x, kind in zip(arrays, [*kinds, ("vector", None)], strict=False)
         )
         observation, has_mask = parts if len(parts) > 1 else parts[0], self.masks is not None
-        return Spec(observation, self._action_spec(), self.time_limit, has_mask, self._entries())
+        return Spec(observation, self.actions.spec, self.time_limit, has_mask, self._entries())
 
-    def split(self, obs: Any) -> list[Any]:
-        """The arrays inside a nested observation, in a fixed order."""
-        return [leaf for _, leaf in _walk(self.observation, obs)]
+    @cached_property
+    def actions(self) -> Actions:
+        return Actions(self.action, self.joint)
 
-    def rows_in(self, leaves: list[np.ndarray]) -> int | None:
-        """How many observations these arrays from `split` hold, if they are a batch."""
-        rows = leaves[0].shape[:1]
-        fits = all(
-            x.shape == rows + shape for x, (_, shape, _) in zip(leaves, self._plan, strict=True)
-        )
+    def read_like(self, trained: "Codec") -> "Codec":
+        """With the `trained` run's order of Dict entries, and its reading of images."""
+        return dataclasses.replace(self, observation=_like(self.observation, trained.observation))
+
+    def rows_in(self, obs: Any) -> int | None:
+        """How many observations `obs` holds, if it is a batch."""
+        shapes = [np.shape(x) for x in split(self.observation, obs)]
+        rows = shapes[0][:1]
+        fits = shapes == [rows + shape for _, _, shape, _ in self._plan]
         return rows[0] if rows and rows[0] and fits else None
 
-    def example(self, make: Callable[[Description], Any], space: Description | None = None) -> Any:
-        """A nested observation, with `make(description)` for each of its arrays."""
-        if "items" not in (space := space or self.observation):
-            return make(space)
-        items = {key: self.example(make, item) for key, item in space["items"]}
-        return items if space["type"] == "Dict" else tuple(items.values())
-
     def encode(self, obs: Any, xp: Any = np) -> Any:
-        return self.encode_leaves(self.split(obs), xp)
+        return self.encode_leaves(split(self.observation, obs), xp)
 
-    def encode_each(self, observations: list[Any]) -> Any:
+    def encode_each(self, observations: Sequence[Any]) -> Any:
         """Like `encode`, for a list of single observations."""
-        if self._is_plain_vector:
-            x = np.array(observations, np.float32)
-            return x if x.shape[1:] == self._plan[0][1] else self.encode_leaves([x])
-        columns = zip(*map(self.split, observations), strict=True)
-        return self.encode_leaves([np.array(column) for column in columns])
+        if "items" not in self.observation:
+            return self.encode_leaves([observations])
+        return self.encode_leaves(
+            [*zip(*(split(self.observation, x) for x in observations), strict=True)]
+        )
 
-    def encode_leaves(self, leaves: list[Any], xp: Any = np) -> Any:
+    def encode_leaves(self, leaves: Sequence[Any], xp: Any = np) -> Any:
+        """From a batch of each array inside the observation."""
         parts, vectors = [], []
-        for (description, shape, is_image), x in zip(self._plan, leaves, strict=True):
-            if x.shape[1:] != shape and (is_image or math.prod(x.shape[1:]) != math.prod(shape)):
-                raise InputError(f"obs has shape {x.shape[1:]}, but its space says {shape}")
+        for (name, leaf, shape, is_image), x in zip(self._plan, leaves, strict=True):
+            x = _numbers(name, x, shape) if xp is np else _traced(name, x)
+            if x.shape[1:] != shape and (is_image or not _is_reshaped(x.shape[1:], shape)):
+                raise InputError(f"{name} has shape {x.shape[1:]}, but its space says {shape}")
             if is_image:
-                parts.append(images.encode(description, x, xp))
-            elif "sizes" in description:
-                vectors += _one_hot(description, x.reshape(len(x), -1), xp)
+                parts.append(images.encode(leaf, x, xp, name))
+            elif "sizes" in leaf:
+                vectors += _one_hot(name, leaf, x.reshape(len(x), -1), xp)
             else:
-                vectors.append(x.reshape(len(x), -1))
+                vectors.append(x.reshape(len(x), math.prod(shape)).astype(np.float32))
         if vectors:
             vector = vectors[0] if len(vectors) == 1 else xp.concatenate(vectors, axis=1)
-            vector = vector if self.keep is None else vector[:, np.array(self.keep)]
-            parts.append(vector.astype(np.float32))
+            parts.append(vector if self.keep is None else vector[:, np.array(self.keep)])
         return tuple(parts) if len(parts) > 1 else parts[0]
 
-    def mask_in(self, batch: Mapping[str, Any], xp: Any = np) -> Any:
-        """The action masks in a batch of observations, or of infos."""
-        pieces = batch[MASK] if isinstance(batch[MASK], tuple) else (batch[MASK],)
-        return xp.concatenate([x.reshape(len(x), -1) != 0 for x in map(xp.asarray, pieces)], 1)
+    def encode_mask(self, mask: Any, xp: Any = np, is_batch: bool = True) -> Any:
+        """[batch, options], with the choices' masks end to end."""
+        return masks.flatten(self.action, self.spec.discrete().factors, mask, is_batch, xp)
 
-    def masks_of(self, observations: list[Any], fetched: list[Any]) -> np.ndarray:
-        """From single observations, or else from what was `fetched`, where None allows all."""
-        if self.masks == "observation":
-            fetched = [infos.one_mask(obs[MASK]) for obs in observations]
-        masks = np.ones((len(fetched), sum(self.spec.discrete().factors)), bool)
-        for row, mask in zip(masks, fetched, strict=True):
+    def encode_each_mask(self, each: Sequence[Any]) -> np.ndarray:
+        """Like `encode_mask`, for a list of single masks, where None allows everything."""
+        legal = np.ones((len(each), sum(self.spec.discrete().factors)), bool)
+        for row, mask in enumerate(each):
             if mask is not None:
-                if mask.size != row.size:
-                    raise InputError(f"an action mask needs {row.size} entries, not {mask.size}")
-                row[:] = mask.ravel() != 0
-        return masks
+                legal[row] = self.encode_mask(mask, is_batch=False)
+        return legal
 
     def decode(self, action: Any, xp: Any = np) -> Any:
-        """Actions that the environment accepts: offset by `start`, or clipped to the bounds."""
-        space = self.action
-        if self.joint:
-            action = xp.stack(xp.unravel_index(action, space["sizes"]), -1)
-        if space["type"] == "Box":
-            action = xp.clip(xp.where(action == action, action, 0), *self._bounds)
-            action = action if space["dtype"].startswith("float") else xp.round(action)
-        elif any(space["start"]):
-            action = action.reshape(len(action), -1) + xp.asarray(space["start"])
-        action = action.reshape(len(action), *space["shape"])
-        return action.astype(space["dtype"]) if xp is np else action
+        return self.actions.decode(action, xp)
 
     @cached_property
-    def _is_plain_vector(self) -> bool:
-        space = self.observation
-        return space["type"] == "Box" and len(space["shape"]) == 1 and self.keep is None
-
-    @cached_property
-    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.array(self.action["low"]), np.array(self.action["high"])
-
-    @cached_property
-    def _leaves(self) -> list[Description]:
-        leaves = [description for description, _ in _walk(self.observation, None)]
-        if not leaves:
-            raise InputError("the observation space is empty")
-        return leaves
-
-    @cached_property
-    def _plan(self) -> list[tuple[Description, tuple[int, ...], bool]]:
-        return [(d, tuple(d["shape"]), _is_image(d)) for d in self._leaves]
-
-    def _action_spec(self) -> Discrete | Continuous:
-        if self.action["type"] == "Box":
-            return Continuous(tuple(self.action["low"]), tuple(self.action["high"]))
-        sizes = tuple(self.action["sizes"])
-        return Discrete(
-            math.prod(sizes) if self.joint or self.action["type"] == "Discrete" else sizes
-        )
+    def _plan(self) -> list[tuple[str, Description, tuple[int, ...], bool]]:
+        return [
+            (name_of(path), leaf, tuple(leaf["shape"]), _is_image(leaf))
+            for path, leaf in leaves_of(self.observation)
+        ]
 
     def _entries(self) -> tuple[Entry, ...]:
         if "items" not in self.observation:
             return ()
-        entries, vector, picture, start = [], sum(map(_is_image, self._leaves)), 0, 0
-        for path, leaf in leaves_of(self.observation):
+        leaves = leaves_of(self.observation)
+        entries, vector, image, start = [], sum(_is_image(leaf) for _, leaf in leaves), 0, 0
+        for path, leaf in leaves:
             if _is_image(leaf):
-                entries.append(Entry(path, picture))
-                picture += 1
+                entries.append(Entry(path, image))
+                image += 1
             else:
-                shape = (sum(leaf["sizes"]),) if "sizes" in leaf else tuple(leaf["shape"])
-                entries.append(Entry(path, vector, start, shape))
-                start += math.prod(shape)
+                entries.append(Entry(path, vector, start, _encoded_shape(leaf)))
+                start += math.prod(_encoded_shape(leaf))
         return tuple(entries)
 
 
-def _walk(description: Description, obs: Any) -> Iterator[tuple[Description, Any]]:
-    if "items" not in description:
-        yield description, obs
-        return
-    for key, item in description["items"]:
-        if isinstance(obs, Mapping) and key not in obs:
-            raise InputError(f"obs has no {key!r}, which its space promises")
-        yield from _walk(item, None if obs is None else obs[key])
+def _is_text(space: Any) -> bool:
+    """gymnasium's Text, and spaces of one's own such as MiniGrid's mission."""
+    return getattr(getattr(space, "dtype", None), "kind", None) == "U"
 
 
-def leaves_of(space: Description, path: Path = ()) -> list[tuple[Path, Description]]:
-    if "items" not in space:
-        return [(path, space)]
-    return [leaf for key, item in space["items"] for leaf in leaves_of(item, (*path, key))]
+def _is_image(leaf: Description) -> bool:
+    return images.axes_of(leaf) != images.FLAT
 
 
-def _is_image(description: Description) -> bool:
-    return images.axes_of(description) != images.FLAT
+def _encoded_shape(leaf: Description) -> tuple[int, ...]:
+    return (sum(leaf["sizes"]),) if "sizes" in leaf else tuple(leaf["shape"])
 
 
-def _one_hot(description: Description, x: Any, xp: Any) -> list[Any]:
+def _example(leaf: Description) -> np.ndarray:
+    shape = 1, *leaf["shape"]
+    return np.reshape(leaf["start"], shape) if "start" in leaf else np.zeros(shape, leaf["dtype"])
+
+
+def _like(now: Description, then: Description, path: Path = ()) -> Description:
+    if "items" in now and "items" in then:
+        here, there = dict(now["items"]), dict(then["items"])
+        if here.keys() != there.keys():
+            raise InputError(
+                f"{name_of(path)} has the entries {[*here]}, but the run was trained on {[*there]}"
+            )
+        return now | {"items": [[k, _like(here[k], there[k], (*path, k))] for k in there]}
+    if path:  # entries that differ could still add up to a vector of the same length
+        found, wanted = ([_encoded_shape(leaf) for _, leaf in leaves_of(x)] for x in (now, then))
+        if [*map(math.prod, found)] != [*map(math.prod, wanted)]:
+            raise InputError(
+                f"{name_of(path)} has shape {found[0]}, but the run was trained on {wanted[0]}"
+            )
+    if "axes" in now and now["shape"] == then.get("shape"):
+        return now | {"axes": images.axes_of(then), "scale": then.get("scale")}
+    return now
+
+
+def _numbers(name: str, batch: Any, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        x = np.asarray(batch)
+        x = np.array(x.tolist()) if x.dtype == object else x
+    except ValueError:
+        raise InputError(f"{name} does not always have its space's shape, {shape}") from None
+    if x.dtype.kind not in "biuf":
+        raise InputError(f"{name} must be numbers of shape {shape}, not {x.ravel().tolist()!r:.60}")
+    return x
+
+
+def _traced(name: str, batch: Any) -> Any:
+    if not hasattr(batch, "shape"):
+        raise InputError(f"{name} must be an array, not a {type(batch).__name__}")
+    return batch
+
+
+def _is_reshaped(found: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Whether they differ only by spare axes or by flattening, which leave the order alone."""
+    a, b = ([n for n in shape if n != 1] for shape in (found, wanted))
+    return math.prod(a) == math.prod(b) and (a == b or min(len(a), len(b)) == 1)
+
+
+def _one_hot(name: str, leaf: Description, x: Any, xp: Any) -> list[Any]:
     vectors = []
-    for i, (start, size) in enumerate(zip(description["start"], description["sizes"], strict=True)):
+    for i, (start, size) in enumerate(zip(leaf["start"], leaf["sizes"], strict=True)):
         hot = x[:, i, None] == start + xp.arange(size)
         known = hot.any(1, keepdims=True)
         if xp is np and not known.all():
-            wrong = x[known.argmin(), i]
-            raise InputError(f"obs holds {wrong}, but its space has {start} to {start + size - 1}")
+            wrong, last = x[known.argmin(), i], start + size - 1
+            raise InputError(f"{name} holds {wrong}, but its space has {start} to {last}")
         # Compiled code cannot raise, but the learner stops at a NaN.
-        vectors.append(hot if xp is np else xp.where(known, hot, np.nan))
+        vectors.append((hot if xp is np else xp.where(known, hot, np.nan)).astype(np.float32))
     return vectors

@@ -143,7 +143,7 @@ def test_a_run_is_legal_from_training_to_its_export(place, algo, settings, tmp_p
     else:
         assert run.actor()(counts, action_mask=masks).tolist() == [1, 2, 3, 4]
         assert policy.call(counts, masks).tolist() == [1, 2, 3, 4]
-        with pytest.warns(UserWarning, match="pass action_mask"):
+        with pytest.raises(jrl.InputError, match="pass action_mask"):
             run.actor()(0)
 
 
@@ -163,21 +163,18 @@ def test_no_legal_action_before_the_end_is_an_error():
         env.step(env.reset().action_mask.argmax(-1))
 
 
-def test_masks_that_are_missing_unfit_or_unread_are_named():
+def test_masks_that_are_missing_or_unread_are_named():
     with pytest.raises(jrl.InputError, match="needs action masks"):
         jrl.fit("dqn", "Counting-v0", action_masks=True)
-
-    class Wide(Guarded):
-        action_space = spaces.Discrete(3, start=1)
-
-    assert "needs 3 entries" in make_plan("sarsa", Wide).warnings()[0]
 
     class Careless(jrl.agents.SARSA):
         def act(self, policy, carry, timestep, key, greedy=False):
             return self.action_values(policy, timestep.obs).argmax(-1), carry, {}
 
-    assert "never reads" in make_plan(Careless(), Guarded).warnings()[0]
-    assert make_plan("sarsa", Guarded).warnings() == []
+    def is_warned(agent):
+        return any("never reads" in warning for warning in make_plan(agent, Guarded).warnings())
+
+    assert is_warned(Careless()) and not is_warned("sarsa")
 
 
 @pytest.mark.parametrize(("name", "place"), [("Maze-v0", "observation"), ("Play2048-v1", "info")])

@@ -84,6 +84,7 @@ def check_beliefs(agent, beliefs, chosen):
         np.testing.assert_allclose(chances.sum(-1), 1, 1e-5)
 
 
+@pytest.mark.slow
 def test_an_export_of_a_released_run_needs_only_jax(command, tmp_path):
     run = jrl.load(ROOT / "tests/fixtures/format_1/sarsa")
     status, out, _ = command("export", run.path, "--out", tmp_path / "policy")
@@ -104,7 +105,7 @@ def test_an_export_of_a_released_run_needs_only_jax(command, tmp_path):
 def test_a_batch_is_its_rows_one_by_one_and_only_a_memory_fixes_its_size():
     obs = samples(VECTOR, 9, 0)
     together, alone = (Actor(*trained(small("r2d2"))) for _ in range(2))
-    assert [together(np.roll(obs, -t, 0))[0] for t in range(9)] == [alone(x) for x in obs]
+    assert [together(np.roll(obs, -t, 0), 1)[0] for t in range(9)] == [alone(x, 1) for x in obs]
     with pytest.raises(jrl.InputError, match="remembers 9 episode"):
         together(obs[0])
     forgetful = Actor(*trained(small("ppo")))

@@ -1,6 +1,5 @@
 """Names, wrappers and habits that people's own environments come with."""
 
-import dataclasses
 import sys
 
 import gymnasium as gym
@@ -12,8 +11,6 @@ from gymnasium import spaces
 import jaxrl_book as jrl
 from jaxrl_book.envs import envpool, resolve
 from jaxrl_book.envs.obs_options import in_words
-from jaxrl_book.envs.spaces import Codec
-from jaxrl_book.runs.plan import make_plan
 from tests.helpers import KEY, small
 from tests.tiny_envs import Counting, Strict
 
@@ -74,7 +71,7 @@ def test_envpool_tasks_of_another_kind_are_refused(auto_reset, shape, named, mon
     spec = Some(config=config, state_array_spec={"reward": Some(shape=shape)})
     monkeypatch.setattr("envpool.make_spec", lambda task: spec)
     with pytest.raises(jrl.InputError, match=named):
-        envpool.inspect_env("Some-v0", {}, ())
+        envpool.inspect_env("Some-v0", resolve.EnvOptions())
 
 
 @pytest.mark.parametrize("limit", [5, 250])
@@ -104,7 +101,7 @@ def test_the_reading_can_be_overridden():
 @pytest.mark.parametrize(
     ("dtype", "high"), [("uint8", 1), ("uint8", 255), ("int64", 9), ("float32", 255)]
 )
-def test_a_picture_is_scaled_by_its_own_bounds(dtype, high):
+def test_an_image_is_scaled_by_its_own_bounds(dtype, high):
     agent, floats = small("dqn"), showing(spaces.Box(0, 1, (4, 4, 2)))
     codec = showing(spaces.Box(0, high, (4, 4, 2), dtype))
     board = np.arange(32).reshape(4, 4, 2) % 2
@@ -119,13 +116,9 @@ def test_a_picture_is_scaled_by_its_own_bounds(dtype, high):
 
 def test_a_saved_run_keeps_its_reading():
     space = spaces.Box(0, 1, (2, 3, 48, 48), np.uint8)
-    saved = dataclasses.asdict(showing(space))
-    saved["observation"] = {
-        "type": "Box",
-        "shape": [2, 3, 48, 48],
-        "dtype": "uint8",
-    }  # release 0.1.0
-    part = showing(space, saved=Codec(**saved)).spec.observation
+    saved = showing(space, obs_axes="SHWC")
+    saved.observation["scale"] = None
+    part = showing(space, saved=saved).spec.observation
     assert (part.shape, part.scale) == ((3, 48, 96), None)
 
 
@@ -146,15 +139,6 @@ def test_hardware_that_allows_one_instance():
     with pytest.raises(jrl.InputError, match=r"second environment.*busy"):
         jrl.fit(small("sarsa"), Robot, num_envs=1, eval_every=10)
     assert not Robot.is_open
-
-
-@pytest.mark.parametrize(
-    ("wrapper", "flag"),
-    [("NormalizeObservation", "--normalize-obs"), ("NormalizeReward", "--normalize-rewards")],
-)
-def test_wrappers_with_running_statistics_are_warned_of(wrapper, flag):
-    plan = make_plan("sarsa", lambda: getattr(gym.wrappers, wrapper)(Counting()))
-    assert flag in plan.warnings()[0]
 
 
 class NoSeed(Counting):

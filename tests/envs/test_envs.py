@@ -142,6 +142,9 @@ class ThreeLives(atari.Emulator):
         columns = [reward], [lives == 0], [False], [lives]
         return np.zeros((1, 1, 84, 84), np.uint8), *map(np.array, columns)
 
+    def close(self):
+        pass
+
 
 def test_three_lives_are_one_episode():
     from jaxrl_book.runners.episodes import Tally
@@ -256,8 +259,9 @@ def test_training_and_the_actor_send_only_actions_in_the_space(algo, observation
 @pytest.mark.parametrize(
     ("observation", "action", "named"),
     [
-        (spaces.Dict(a=spaces.Text(3)), spaces.Discrete(2), "Text observation"),
-        (spaces.Discrete(2), spaces.Tuple([spaces.Discrete(2)]), "Tuple action"),
+        (spaces.Dict(a=spaces.Text(3)), spaces.Discrete(2), "no entry that holds numbers"),
+        (spaces.Dict(a=spaces.Sequence(spaces.Discrete(2))), spaces.Discrete(2), "'a'.* Sequence"),
+        (spaces.Discrete(2), spaces.Tuple([spaces.Text(2)]), r"action_space\[0\] is a Text"),
         (spaces.Discrete(2), spaces.MultiDiscrete([100] * 3), "joint actions"),
     ],
 )

@@ -115,7 +115,7 @@ def test_jumanji():
 
 
 def test_a_trapped_snake_may_make_the_move_that_ends_its_game():
-    env = suites.adapted("jumanji/Snake-v1", {}, None)
+    env = suites.adapted("jumanji/Snake-v1", resolve.EnvOptions())
 
     def shown(mask):
         _, timestep = env._env.reset(jax.random.PRNGKey(0))

@@ -25,17 +25,23 @@ def opened(env, processes, streams=3):
     return contextlib.closing(source.make(streams, np.random.SeedSequence(0)))
 
 
+def workers():
+    return [p for p in psutil.Process().children() if "serve()" in " ".join(p.cmdline())]
+
+
+@pytest.mark.slow
 def test_processes_give_the_very_same_steps():
     def played(processes):
         with opened("CartPole-v1", processes) as env:
-            assert len(multiprocessing.active_children()) == processes
+            assert len(workers()) == processes
             some = np.array([False, True, True])
             return env.reset(), [env.step(np.ones(3, int), some | (t > 3)) for t in range(30)]
 
     assert same(apart := played(2), played(0)) and any(row.first.any() for row in apart[1])
-    assert multiprocessing.active_children() == []
+    assert workers() == []
 
 
+@pytest.mark.slow
 def test_an_error_keeps_its_type_and_its_traceback():
     broken = functools.partial(tiny_envs.Counting, "FileNotFoundError", 2)
     with opened(broken, 1) as env, pytest.raises(FileNotFoundError) as caught:
@@ -43,41 +49,47 @@ def test_an_error_keeps_its_type_and_its_traceback():
         for _ in range(2):
             env.step(np.zeros(3, int))
     assert "tiny_envs.py" in str(caught.value.__cause__)
-    assert has_note(caught.value, FROM_THE_ENVIRONMENT) and not multiprocessing.active_children()
+    assert has_note(caught.value, FROM_THE_ENVIRONMENT) and not workers()
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_named_and_the_others_end():
     with opened(tiny_envs.Counting, 2) as env:
         env.reset()
-        os.kill(multiprocessing.active_children()[0].pid, signal.SIGKILL)
+        os.kill(workers()[0].pid, signal.SIGKILL)
         with pytest.raises(jrl.TrainingError, match="killed by SIGKILL"):
             env.step(np.zeros(3, int))
-        assert multiprocessing.active_children() == []
+        assert workers() == []
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_no_worker_outlives_it(tmp_path):
     (script := tmp_path / "script.py").write_text(f"""
-import pathlib, time
-from jaxrl_book.envs.subprocesses import CopiesInProcesses
+import os, pathlib, time
+import numpy as np
+from jaxrl_book.envs import resolve
 from tests.tiny_envs import Counting
 
 class Stuck(Counting):
     def step(self, action):
-        pathlib.Path({str(tmp_path / "stuck")!r}).touch()
-        time.sleep(600)
+        if os.getpid() != script:
+            pathlib.Path({str(tmp_path / "stuck")!r}).touch()
+            time.sleep(600)
+        return super().step(action)
 
-copies = CopiesInProcesses(Stuck, [0], None, (), 1)
-copies.reset()
-copies.step([0], [0])
+script = os.getpid()
+env = resolve.resolve(Stuck, resolve.EnvOptions(env_processes=1)).make_seeded([0])
+env.reset()
+env.step(np.zeros(1, int))
 """)
     process = spawn(script)
     wait_until((tmp_path / "stuck").exists, process)
-    workers, deadline = psutil.Process(process.pid).children(), time.monotonic() + 60
+    children, deadline = psutil.Process(process.pid).children(), time.monotonic() + 60
     process.kill()
     finish(process, 60)  # which waits for all who share its output
-    while time.monotonic() < deadline and any(map(is_alive, workers)):
+    while time.monotonic() < deadline and any(map(is_alive, children)):
         time.sleep(0.05)
-    assert workers and not any(map(is_alive, workers))
+    assert children and not any(map(is_alive, children))
 
 
 def is_alive(process):
@@ -86,12 +98,13 @@ def is_alive(process):
     return False
 
 
+@pytest.mark.slow
 def test_a_run_trains_and_evaluates_in_processes():
     run = jrl.fit(
         small("sarsa"), "Counting-v0", steps=60, num_envs=2, env_processes=1, eval_episodes=2
     )
     assert run.summary["evaluation"]["returns"] == [3, 3] and set(run.episodes["length"]) == {3}
-    assert multiprocessing.active_children() == []
+    assert workers() == []
 
 
 def test_a_slow_environment_suggests_the_flag():

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.gymnasium.sync_envs import Row
-from jaxrl_book.envs.host import HostEnv
+from jaxrl_book.envs.host import HostEnv, checked_image
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import from_the_environment
 
@@ -35,7 +35,8 @@ class GymnasiumEnv(HostEnv):
 
     @from_the_environment
     def advance(self, action: np.ndarray, ids: np.ndarray | None) -> TimeStep:
-        streams, decoded = range(self.streams) if ids is None else ids, self.codec.decode(action)
+        streams = range(self.streams) if ids is None else ids
+        decoded = self.codec.actions.decode_each(action)
         began = time.perf_counter()
         rows = self._copies.step(decoded, streams)
         self._watch.seconds += time.perf_counter() - began
@@ -47,21 +48,15 @@ class GymnasiumEnv(HostEnv):
 
     @from_the_environment
     def render(self) -> np.ndarray:
-        return self._copies.render()
+        return checked_image(self._copies.render())
 
     @from_the_environment
     def close(self) -> None:
         self._copies.close()
 
     def _timestep(self, rows: list[Row]) -> TimeStep:
-        rewards, flags = np.zeros(len(rows), np.float32), np.zeros((3, len(rows)), bool)
-        for index, row in enumerate(rows):
-            rewards[index : index + 1] = row.reward  # a slice also takes an array of one number
-            if row.first or row.numbers is not None:
-                flags[:, index] = row.first, bool(row.terminated), bool(row.truncated)
-        observations = [row.obs for row in rows]
-        masks = self.codec.masks and self.codec.masks_of(
-            observations, [r.action_mask for r in rows]
-        )
-        obs = self.codec.encode_each(observations)
-        return TimeStep(obs, rewards, flags[0], flags[1], flags[2], masks)
+        observations, rewards, *flags, masks, _ = zip(*rows, strict=True)
+        first, terminated, truncated = np.array(flags, bool)
+        obs, reward = self.codec.encode_each(observations), np.array(rewards, np.float32)
+        mask = self.codec.masks and self.codec.encode_each_mask(masks)
+        return TimeStep(obs, reward, first, terminated, truncated, mask)

@@ -7,6 +7,9 @@ from typing import Any
 
 from jaxrl_book.errors import InputError
 
+# TimeLimit has no public way to change its limit, nor to show it if the environment has no spec.
+_LIMIT = "_max_episode_steps"
+
 
 def from_registry(spec: Any, kwargs: dict[str, Any], render: bool) -> Any:
     """`spec` is an `EnvSpec`, because another process lacks the user's registrations."""
@@ -33,8 +36,12 @@ def from_function(
         return env
     for layer in layers_of(env):
         if isinstance(layer, gymnasium.wrappers.TimeLimit):  # ours replaces it, and may be longer
-            layer._max_episode_steps = sys.maxsize
+            setattr(layer, _LIMIT, sys.maxsize)
     return gymnasium.wrappers.TimeLimit(env, time_limit)
+
+
+def time_limit_of(env: Any) -> int | None:
+    return next(filter(None, (getattr(layer, _LIMIT, None) for layer in layers_of(env))), None)
 
 
 def layers_of(env: Any) -> list[Any]:

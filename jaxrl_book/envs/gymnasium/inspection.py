@@ -1,101 +1,104 @@
 """Try out a gymnasium environment or vector before a run, to learn what it offers and lacks."""
 
 import contextlib
+import copy
+import dataclasses
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
-import numpy as np
-
-from jaxrl_book.envs import infos
-from jaxrl_book.envs.gymnasium.factories import layers_of
+from jaxrl_book.envs import infos, masks
+from jaxrl_book.envs.actions import as_choices
+from jaxrl_book.envs.gymnasium.factories import layers_of, time_limit_of
+from jaxrl_book.envs.gymnasium.refusals import checked_reset, checked_step, old_api
 from jaxrl_book.envs.gymnasium.vector import masks_by_method
+from jaxrl_book.envs.nesting import Description
 from jaxrl_book.envs.obs_options import EnvInfo
-from jaxrl_book.envs.spaces import describe
+from jaxrl_book.envs.spaces import Codec, describe
 from jaxrl_book.errors import InputError
 
-NEW_API = (
-    "Subclass gymnasium.Env, have reset(self, *, seed=None, options=None) return (obs, info), and "
-    "have step return (obs, reward, terminated, truncated, info); or wrap it with shimmy."
-)
-_RUNNING_WRAPPERS = {
-    "NormalizeObservation": "so evaluation and the saved policy get other inputs than training "
-    "did. Remove it, and give --normalize-obs",
-    "NormalizeReward": "so the logged returns are not the raw ones. Remove it, and give "
-    "--normalize-rewards or --reward-scale",
+# By the attribute that holds the statistics, which subclasses and copies of these wrappers share.
+_NORMALIZERS = {
+    "obs_rms": "NormalizeObservation keeps running statistics that a run cannot save, so "
+    "evaluation and the saved policy would get other inputs than training did. Remove it, and give "
+    "--normalize-obs.",
+    "return_rms": "NormalizeReward rescales rewards as it goes, so no reported return would be the "
+    "environment's. Remove it, and give --normalize-rewards or --reward-scale.",
 }
 
 
-def refuse_other(thing: Any, what: str) -> InputError:
-    """For something that is neither an environment nor a vector."""
-    if hasattr(thing, "reset") and hasattr(thing, "step"):
-        return InputError(
-            f"{what} a {type(thing).__name__}, not a gymnasium.Env; it may follow the old gym "
-            f"API. {NEW_API} An environment written in JAX can be a jaxrl_book.JaxEnv."
-        )
-    return InputError(f"{what} a {type(thing).__name__}, not a gymnasium.Env")
-
-
-def look_at_one(env: Any) -> EnvInfo:
-    observation = describe(env.observation_space, "observation")
-    action, masks = describe(env.action_space, "action"), {}
+def inspect_one(env: Any) -> EnvInfo:
+    codec = Codec(_described(env, "observation"), _described(env, "action"))
+    _refuse_normalizers(layers_of(env))
     if not all(_takes_a_seed(layer.reset) for layer in layers_of(env)):
-        raise _old_api("reset takes no seed and options")
-    if not _is_pair(env.unwrapped.reset(seed=0)):
-        raise _old_api("reset does not return (obs, info)")
-    if not _is_pair(started := env.reset(seed=0)):
-        raise _old_api("a wrapper's reset does not return (obs, info)")
-    obs, info = started
-    offered = {"info": info.get(infos.MASK)}
+        raise old_api("reset takes no seed and options")
+    checked_reset(env.unwrapped.reset(seed=0))  # before a wrapper can trip over it
+    obs, info = checked_reset(env.reset(seed=0))
+    observations, offered = [copy.deepcopy(obs)], {"info": copy.deepcopy(info.get(infos.MASK))}
     if env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks")):
-        offered["method"] = env.get_wrapper_attr("action_masks")()
-    given = obs.get(infos.MASK) if isinstance(obs, dict) else None
-    known = next((x for x in (given, *offered.values()) if x is not None), None)
-    if offered["info"] is None:
-        offered["info"] = _first_step(env, action, known).get(infos.MASK)
-    else:
-        _first_step(env, action, known)
-    masks = {k: infos.one_mask(x).shape for k, x in offered.items() if x is not None}
-    limits = (getattr(layer, "_max_episode_steps", None) for layer in layers_of(env))
-    limit, name = next(filter(None, limits), None), type(env.unwrapped).__name__
-    return EnvInfo(observation, action, limit, name, masks, _warnings(env))
+        offered["method"] = copy.deepcopy(env.get_wrapper_attr("action_masks")())
+    in_obs = obs.get(infos.MASK) if isinstance(obs, Mapping) else None
+    if stepped := _first_step(env, _mildest(codec, _given({"observation": in_obs} | offered))):
+        observations.append(copy.deepcopy(stepped[0]))
+        if offered["info"] is None:
+            offered["info"] = copy.deepcopy(stepped[4].get(infos.MASK))
+    if offered.get("method", ...) is None:  # which allows everything, for now
+        offered["method"] = codec.encode_each_mask([None])[0]
+    limit, name = time_limit_of(env), type(env.unwrapped).__name__
+    return EnvInfo(codec.observation, codec.action, limit, name, _given(offered), observations)
 
 
-def look_at_vector(vector: Any) -> EnvInfo:
-    observation = describe(vector.single_observation_space, "observation")
-    action = describe(vector.single_action_space, "action")
-    info, by_method = vector.reset(seed=0)[1], masks_by_method(vector)
-    offered = {"info": info.get(infos.MASK), "method": by_method}
-    masks = {k: infos.one_mask(x[0]).shape for k, x in offered.items() if x is not None}
-    inner = vector.unwrapped
+def inspect_vector(vector: Any) -> EnvInfo:
+    observation = _described(vector, "observation", "single_")
+    action, inner = _described(vector, "action", "single_"), vector.unwrapped
+    _refuse_normalizers(layers_of(vector))
+    for statistics, why in _NORMALIZERS.items():
+        is_wrapped = hasattr(inner, "call") and any(inner.call("has_wrapper_attr", statistics))
+        if is_wrapped and not _all_frozen(inner):
+            raise InputError(why)
+    info, by_method = checked_reset(vector.reset(seed=0))[1], masks_by_method(vector)
+    in_infos = (infos.row_of(info, stream, [infos.MASK]) for stream in range(vector.num_envs))
+    offered = {
+        "info": next((own[infos.MASK] for own in in_infos if own), None),
+        "method": None if by_method is None else by_method[0],
+    }
     spec = inner.get_attr("spec")[0] if hasattr(inner, "get_attr") else vector.spec
-    warnings = [w for layer in (vector, *getattr(inner, "envs", [])[:1]) for w in _warnings(layer)]
-    name = getattr(spec, "id", type(inner).__name__)
-    limit = getattr(spec, "max_episode_steps", None)
-    return EnvInfo(observation, action, limit, name, masks, tuple(warnings))
+    name, limit = (
+        getattr(spec, "id", type(inner).__name__),
+        getattr(spec, "max_episode_steps", None),
+    )
+    return EnvInfo(observation, action, limit, name, _given(offered))
 
 
-def _first_step(env: Any, action: dict[str, Any], mask: Any) -> dict[str, Any]:
-    """The `info` of a step with the mildest legal action. Other faults are the run's to meet."""
-    if "sizes" in action:
-        sizes = action["sizes"]
-        legal = np.ones(sum(sizes)) if mask is None else infos.one_mask(mask) != 0
-        if legal.size == sum(sizes):
-            chosen: Any = [x.argmax() for x in np.split(legal.ravel(), np.cumsum(sizes)[:-1])]
-        else:
-            chosen = np.unravel_index(legal.argmax() % np.prod(sizes), sizes)
-        mild = np.add(chosen, action["start"])
-    else:
-        mild = np.clip(0, action["low"], action["high"])
+def _described(env: Any, role: str, prefix: str = "") -> Description:
+    if (space := getattr(env, f"{prefix}{role}_space", None)) is None:
+        raise InputError(f"{type(env.unwrapped).__name__} has no {prefix}{role}_space")
+    return describe(space, role)
+
+
+def _given(offered: dict[str, Any]) -> dict[str, Any]:
+    return {place: mask for place, mask in offered.items() if mask is not None}
+
+
+def _mildest(codec: Codec, offered: dict[str, Any]) -> Any:
+    """One action for the environment, which is legal if any of the masks can be read."""
+    legal = None
+    with contextlib.suppress(InputError):
+        place, joint = masks.choose(action := as_choices(codec.action), offered)
+        codec = dataclasses.replace(codec, action=action, joint=joint)
+        legal = codec.encode_each_mask([offered[place]])
+    return codec.actions.decode_each(codec.actions.mildest(1, legal))[0]
+
+
+def _first_step(env: Any, action: Any) -> Any:
+    """What `step` returns, or None if it raises: that is the run's to meet."""
     try:
-        stepped = env.step(mild.reshape(action["shape"]).astype(action["dtype"])[()])
+        stepped = env.step(action)
     except Exception as error:
         if isinstance(error, ValueError) and "expected 5, got 4" in str(error):  # a wrapper's
-            raise _old_api("step returns four values") from None
-        return {}
-    if len(stepped) != 5:
-        raise _old_api(f"step returns {len(stepped)} values")
-    return stepped[4] or {}
+            raise old_api("step returns four values") from None
+        return None
+    return checked_step(stepped)
 
 
 def _takes_a_seed(reset: Any) -> bool:
@@ -104,20 +107,14 @@ def _takes_a_seed(reset: Any) -> bool:
     return False
 
 
-def _is_pair(started: Any) -> bool:
-    return isinstance(started, tuple | list) and len(started) == 2 and isinstance(started[1], dict)
+def _refuse_normalizers(layers: list[Any]) -> None:
+    """Frozen statistics are a fixed transformation, and do no harm."""
+    for layer in layers:
+        for statistics, why in _NORMALIZERS.items():
+            if statistics in vars(layer) and getattr(layer, "update_running_mean", True):
+                raise InputError(why)
 
 
-def _old_api(sign: str) -> InputError:
-    return InputError(f"this environment follows the old gym API: {sign}. {NEW_API}")
-
-
-def _warnings(env: Any) -> tuple[str, ...]:
-    kinds = gymnasium.wrappers, gymnasium.wrappers.vector
-    return tuple(
-        f"gymnasium's {name} keeps running statistics that a run cannot save, {advice}."
-        for name, advice in _RUNNING_WRAPPERS.items()
-        for layer in layers_of(env)
-        if isinstance(layer, tuple(getattr(kind, name) for kind in kinds))
-        and getattr(layer, "update_running_mean", True)
-    )
+def _all_frozen(vector: Any) -> bool:
+    can_freeze = all(vector.call("has_wrapper_attr", "update_running_mean"))
+    return can_freeze and not any(vector.get_attr("update_running_mean"))

@@ -1,11 +1,12 @@
 """Copies of a gymnasium environment, stepped in turn. Light to import: subprocesses run it too."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from jaxrl_book.envs import infos
+from jaxrl_book.envs.gymnasium.global_random import OwnGenerators, Seeded
+from jaxrl_book.envs.gymnasium.refusals import checked_reset, checked_step
 from jaxrl_book.errors import InputError
 
 
@@ -17,61 +18,81 @@ class Row(NamedTuple):
     first: bool
     terminated: bool
     truncated: bool
-    action_mask: np.ndarray | None
+    action_mask: Any
     numbers: dict[str, float] | None
 
 
 class SyncEnvs:
-    """`masks` is `info` or `method`, if action masks are to be fetched from there."""
+    """`masks` and `refuses_masks` are a `Codec`'s.
+
+    The global random generators are seeded while the copies are open. With `own_generators`, each
+    copy has a pair to itself.
+    """
 
     def __init__(
-        self, make: Callable[[], Any], seeds: list[int], masks: str | None, info_keys: Sequence[str]
+        self,
+        make: Callable[[], Any],
+        seeds: list[int],
+        masks: str | None = None,
+        refuses_masks: bool = False,
+        info_keys: Sequence[str] = (),
+        own_generators: bool = False,
     ) -> None:
-        self._seeds, self._masks, self._info_keys = seeds, masks, info_keys
+        self._seeds, self._info_keys = seeds, info_keys
+        self._masks, self._refuses_masks = masks, refuses_masks
+        self._generators = [
+            OwnGenerators(seed) if own_generators else contextlib.nullcontext() for seed in seeds
+        ]
         self._envs: list[Any] = []
         self._ended = [False] * len(seeds)
-        try:
-            self._envs.extend(make() for _ in seeds)
+        with contextlib.ExitStack() as stack:
+            stack.callback(Seeded(seeds[0]).close)
+            for generators in self._generators:
+                with generators:
+                    self._envs.append(env := make())
+                stack.callback(env.close)
             if len({id(env.unwrapped) for env in self._envs}) < len(seeds):
                 raise InputError("the environment factory must make a new environment on each call")
-        except BaseException:
-            self.close()
-            raise
+            self.close = stack.pop_all().close
 
     def reset(self) -> list[Row]:
-        return [self._begin(env, seed=s) for env, s in zip(self._envs, self._seeds, strict=True)]
+        rows = []
+        for stream, seed in enumerate(self._seeds):
+            with self._generators[stream]:
+                rows.append(self._begin(stream, seed=seed))
+        return rows
 
     def step(self, actions: Iterable[Any], streams: Iterable[int]) -> list[Row]:
         rows = []
         for action, stream in zip(actions, streams, strict=True):
-            env = self._envs[stream]
-            if self._ended[stream]:
-                self._ended[stream] = False
-                rows.append(self._begin(env))
-                continue
-            obs, reward, terminated, truncated, info = env.step(action)
-            numbers = None
-            if terminated or truncated:
-                self._ended[stream], numbers = True, infos.numbers_in(info, self._info_keys)
-            mask = self._masks and self._mask(env, info)
-            rows.append(Row(obs, reward, False, terminated, truncated, mask, numbers))  # type: ignore[arg-type]
+            with self._generators[stream]:
+                rows.append(
+                    self._begin(stream) if self._ended[stream] else self._step(stream, action)
+                )
         return rows
 
-    def render(self) -> np.ndarray:
+    def render(self) -> Any:
         if self._envs[0].render_mode != "rgb_array":
             raise InputError("a video needs an environment with render_mode='rgb_array'")
-        return np.array(self._envs[0].render())
+        return self._envs[0].render()
 
-    def close(self) -> None:
-        for env in self._envs:
-            env.close()
+    def _begin(self, stream: int, **seed: int) -> Row:
+        env, self._ended[stream] = self._envs[stream], False
+        obs, info = checked_reset(env.reset(**seed))
+        return Row(obs, 0.0, True, False, False, self._mask(env, obs, info), None)
 
-    def _begin(self, env: Any, **seed: int) -> Row:
-        obs, info = env.reset(**seed)
-        return Row(obs, 0.0, True, False, False, self._mask(env, info), None)
+    def _step(self, stream: int, action: Any) -> Row:
+        env, numbers = self._envs[stream], None
+        obs, reward, terminated, truncated, info = checked_step(env.step(action))
+        if terminated or truncated:
+            self._ended[stream], numbers = True, infos.numbers_in(info, self._info_keys)
+        return Row(obs, reward, False, terminated, truncated, self._mask(env, obs, info), numbers)
 
-    def _mask(self, env: Any, info: dict[str, Any]) -> np.ndarray | None:
+    def _mask(self, env: Any, obs: Any, info: dict[str, Any]) -> Any:
+        if self._masks is None:
+            if self._refuses_masks:
+                infos.refuse_late_mask(info)
+            return None
         if self._masks == "method":
-            return infos.one_mask(env.get_wrapper_attr("action_masks")())
-        mask = info.get(infos.MASK) if self._masks == "info" else None
-        return None if mask is None else infos.one_mask(mask)
+            return env.get_wrapper_attr("action_masks")()
+        return (info if self._masks == "info" else obs).get(infos.MASK)

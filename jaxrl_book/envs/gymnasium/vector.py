@@ -1,14 +1,18 @@
 """A gymnasium `VectorEnv` that the user made, in any autoreset mode."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import gymnasium
 import jax
 import numpy as np
 
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs import infos
-from jaxrl_book.envs.host import HostEnv, merge
+from jaxrl_book.envs.gymnasium.global_random import Seeded
+from jaxrl_book.envs.gymnasium.refusals import checked_reset, checked_step
+from jaxrl_book.envs.host import HostEnv, checked_image, merge
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError, from_the_environment
 
@@ -37,23 +41,37 @@ class VectorEnv(HostEnv):
     """The first `streams` of a vector's environments.
 
     A vector steps all of them or none, so one that should wait *strays*: it plays on unseen, and is
-    reset when it is next wanted.
+    reset when it is next wanted. Where a vector can only reset them all, it waits for the others.
     """
 
     numbers: dict[int, dict[str, float]]
 
+    @from_the_environment
     def __init__(
-        self, vector: Any, codec: Codec, seeds: list[int], info_keys: Sequence[str], is_ours: bool
+        self,
+        make: Callable[[], Any],
+        codec: Codec,
+        seeds: list[int],
+        info_keys: Sequence[str],
+        is_ours: bool,
     ) -> None:
-        self.streams, self.codec, self._vector = len(seeds), codec, vector
-        self._seed, self._info_keys, self._is_ours = seeds[0], info_keys, is_ours
+        with contextlib.ExitStack() as stack:
+            stack.callback(Seeded(seeds[0]).close)
+            self._vector = vector = make()
+            if is_ours:
+                stack.callback(vector.close)
+            self._opened = stack.pop_all()
+        self.streams, self.codec, self.numbers = len(seeds), codec, {}
+        self._seed, self._info_keys = seeds[0], info_keys
         self._mode, self._all = autoreset_mode(vector), np.arange(vector.num_envs)
-        self.numbers = {}
         self.resets_apart = self._mode != "NextStep"
+        # Others, such as gymnasium's own vector CartPole, may ignore `reset_mask` and reset all.
+        generic = gymnasium.vector.SyncVectorEnv | gymnasium.vector.AsyncVectorEnv
+        self._resets_some = self._mode == "Disabled" or isinstance(vector.unwrapped, generic)
 
     @from_the_environment
     def reset(self) -> TimeStep:
-        self._now = self._first_steps(*self._vector.reset(seed=self._seed))
+        self._now = self._first_steps(*checked_reset(self._vector.reset(seed=self._seed)))
         self._strayed = np.zeros(len(self._all), bool)
         return self.show(_rows(self._now, slice(self.streams)))
 
@@ -70,33 +88,38 @@ class VectorEnv(HostEnv):
         shown = self._now
         if not idle.all():
             shown = self._step(action[~idle], ids[~idle])
-        if len(late := ids[idle & self._strayed[ids]]):
+        late = ids[idle & self._strayed[ids]]
+        if len(late) and self._resets_some:
             self._restart(late)
-        shown = _rows(merge(shown, _rows(self._now, ids[idle]), ids[idle]), ids)
-        self.mark_over(shown.last, ids)
+        shown = merge(shown, _rows(self._now, ids[idle]), ids[idle])
+        if len(late) and not self._resets_some:
+            shown = merge(shown, _rows(self.waiting(), late), late)
+        shown = _rows(shown, ids)
+        self.mark_over(shown.last & ~idle, ids)
         return shown
 
     @from_the_environment
     def render(self) -> np.ndarray:
         if self._vector.render_mode != "rgb_array":
             raise InputError("a video needs an environment with render_mode='rgb_array'")
-        return np.array(self._vector.render()[0])
+        return checked_image(self._vector.render()[0])
 
     @from_the_environment
     def close(self) -> None:
-        if self._is_ours:
-            self._vector.close()
+        self._opened.close()
 
     def _step(self, action: np.ndarray, ids: np.ndarray) -> TimeStep:
         """What to show. `_now` is where the vector stands, which may be in the next episode."""
         self._strayed |= ~np.isin(self._all, ids)
-        obs, reward, terminated, truncated, info = self._vector.step(
-            self.codec.decode(merge(self._any_legal_actions(), action, ids))
-        )
+        mildest = self.codec.actions.mildest(len(self._all), self._now.action_mask)
+        stepped = self._vector.step(self.codec.decode(merge(mildest, action, ids)))
+        obs, reward, terminated, truncated, info = checked_step(stepped, len(self._all))
         first = self._now.last
-        ends = {"terminated": np.array(terminated, bool), "truncated": np.array(truncated, bool)}
+        reward[first] = 0  # a reset is no part of an episode, whatever a wrapper pays for it
         self._now = shown = self._first_steps(obs, info)
-        shown = shown.replace(reward=np.array(reward, np.float32), first=first, **ends)
+        shown = shown.replace(
+            reward=reward, first=first, terminated=terminated, truncated=truncated
+        )
         ended = np.flatnonzero(shown.last)
         if self._mode == "NextStep":
             self._now = shown
@@ -115,8 +138,11 @@ class VectorEnv(HostEnv):
         if "final_obs" not in info:
             raise InputError("a VectorEnv that resets in the same step must give info['final_obs']")
         observations = [info["final_obs"][stream] for stream in ended]
-        masks = self._masks_in(info.get("final_info", {}), ended)
-        mask = self.codec.masks and self.codec.masks_of(observations, masks)
+        if self.codec.masks == "observation":
+            masks = [obs[infos.MASK] for obs in observations]
+        else:
+            masks = _masks_in(info.get("final_info", {}), ended)
+        mask = self.codec.masks and self.codec.encode_each_mask(masks)
         obs, mask = merge(
             (shown.obs, shown.action_mask), (self.codec.encode_each(observations), mask), ended
         )
@@ -130,26 +156,24 @@ class VectorEnv(HostEnv):
         self._strayed[ids] = strayed
 
     def _first_steps(self, obs: Any, info: dict[str, Any]) -> TimeStep:
-        codec, mask = self.codec, None
-        if codec.masks == "observation":
-            mask = codec.mask_in(obs)
-        elif codec.masks == "method":
-            mask = codec.masks_of([], [infos.one_mask(x) for x in masks_by_method(self._vector)])
-        elif codec.masks:
-            mask = codec.masks_of([], self._masks_in(info, self._all))
         # A vector may write its next observations over these.
-        return TimeStep.start(jax.tree.map(np.array, codec.encode(obs)), mask)
+        codec, encoded, mask = self.codec, jax.tree.map(np.array, self.codec.encode(obs)), None
+        if (rows := len(jax.tree.leaves(encoded)[0])) != len(self._all):
+            raise InputError(f"obs has {rows} rows, but the vector's num_envs is {len(self._all)}")
+        if codec.masks == "observation":
+            mask = codec.encode_mask(obs[infos.MASK])
+        elif codec.masks == "method":
+            mask = codec.encode_each_mask(masks_by_method(self._vector))
+        elif codec.masks:
+            mask = codec.encode_each_mask(_masks_in(info, self._all))
+        elif codec.refuses_masks and infos.MASK in info:
+            for stream in self._all:
+                infos.refuse_late_mask(infos.row_of(info, stream, [infos.MASK]))
+        return TimeStep.start(encoded, mask)
 
-    def _masks_in(self, info: dict[str, Any], ids: np.ndarray) -> list[Any]:
-        found = (infos.row_of(info, stream, [infos.MASK]).get(infos.MASK) for stream in ids)
-        return [None if mask is None else infos.one_mask(mask) for mask in found]
 
-    def _any_legal_actions(self) -> np.ndarray:
-        space, mask = self.codec.spec.action, self._now.action_mask
-        if mask is None:
-            return np.zeros((len(self._all), *space.shape), space.dtype)
-        firsts = [piece.argmax(-1) for piece in self.codec.spec.discrete().by_factor(mask)]
-        return np.stack(firsts, -1).reshape(len(self._all), *space.shape)
+def _masks_in(info: dict[str, Any], ids: np.ndarray) -> list[Any]:
+    return [infos.row_of(info, stream, [infos.MASK]).get(infos.MASK) for stream in ids]
 
 
 def _rows(timestep: TimeStep, ids: Any) -> TimeStep:

@@ -1,6 +1,6 @@
-"""Environments written in JAX, as pure functions over a batch of streams that reset a step late."""
+"""A `JaxEnv` as pure functions over a batch of streams, which reset a step after an ending."""
 
-import abc
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping
@@ -9,62 +9,103 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
+from jaxrl_book.backend import loops
 from jaxrl_book.backend.footprint import size_of
 from jaxrl_book.backend.generators import generator
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs import infos
-from jaxrl_book.envs.host import HostEnv
+from jaxrl_book.envs.host import HostEnv, checked_image
+from jaxrl_book.envs.jax.protocol import JaxEnv
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError, unknown
 
 Numbers = dict[str, jax.Array]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class CompiledEnv(abc.ABC):
-    """A state is a pytree with the streams first, and has the latest `timestep`."""
+class Streams(struct.PyTreeNode):
+    """Any random keys in `inner` are raw, as a checkpoint needs them."""
 
+    inner: Any
+    elapsed: Any
+    timestep: TimeStep
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class CompiledEnv:
+    env: JaxEnv
     codec: Codec
     info_keys: tuple[str, ...]
 
-    @abc.abstractmethod
-    def begin(self, keys: jax.Array) -> Any: ...
-
-    @abc.abstractmethod
-    def advance(self, state: Any, action: Any, keys: jax.Array) -> tuple[Any, Mapping[str, Any]]:
-        """The next state, and the environments' `info`. `action` is decoded."""
-
-    @abc.abstractmethod
-    def picture(self, state: Any) -> np.ndarray | None:
-        """Of one stream's state."""
-
     @functools.cached_property
     def bytes_per_stream(self) -> int:
-        return size_of(jax.eval_shape(self.begin, np.zeros((1, 2), np.uint32)))
+        return size_of(jax.eval_shape(self.reset, np.zeros((1, 2), np.uint32)))
 
     @functools.cached_property
     def logged(self) -> list[str]:
         """The names of the numbers that `step` gives."""
-        keys = np.zeros((1, 2), np.uint32)
-        start, action = jax.eval_shape(self.begin, keys), self.codec.spec.zero_action(1)
-        return list(jax.eval_shape(self.step, start, action, keys)[1])
+        return list(self._step_shapes[1])
 
-    def reset(self, keys: jax.Array) -> Any:
-        start = self.begin(keys)
+    def reset(self, keys: jax.Array) -> Streams:
         # A loop needs the types that `step` gives, and some environments reset to others.
-        after, _ = jax.eval_shape(self.step, start, self.codec.spec.zero_action(len(keys)), keys)
-        return jax.tree.map(lambda x, like: jnp.asarray(x, like.dtype), start, after)
+        return _typed_like(self._begin(keys), self._step_shapes[0])
 
     def step(
-        self, state: Any, action: jax.Array, keys: jax.Array, active: Any = None
-    ) -> tuple[Any, Numbers]:
+        self, state: Streams, action: jax.Array, keys: jax.Array, active: Any = None
+    ) -> tuple[Streams, Numbers]:
         """Streams that are not `active` wait: they show their last step again, with no reward."""
-        new, info = self.advance(state, self.codec.decode(action, jnp), keys)
+        stepped, info = self._advance(state, action, keys)
+        ended = state.timestep.last
+
+        def with_resets() -> Streams:
+            return select_streams(ended, _typed_like(self._begin(keys), stepped), stepped)
+
+        new = loops.either(jnp.any(ended), with_resets, stepped)
         if active is not None:
             waiting = state.timestep.replace(reward=jnp.zeros_like(new.timestep.reward))
             new = select_streams(active, new, state.replace(timestep=waiting))
         return new, self._numbers(info, len(keys))
+
+    def render(self, state: Streams) -> np.ndarray | None:
+        """Of the first stream."""
+        with self._generator():
+            return self.env.render(self._with_keys(jax.tree.map(lambda x: x[0], state.inner)))
+
+    def _begin(self, keys: jax.Array) -> Streams:
+        with self._generator():
+            inner, obs, info = jax.vmap(self.env.reset)(keys)
+        elapsed = None if self.env._truncates_itself else jnp.zeros(len(keys), jnp.int32)
+        return Streams(_raw(inner), elapsed, TimeStep.start(*self._encoded(obs, info)))
+
+    def _advance(self, state: Streams, action: Any, keys: jax.Array) -> tuple[Streams, Any]:
+        with self._generator():
+            inner, obs, reward, *ends, info = jax.vmap(self.env.step)(
+                self._with_keys(state.inner), self.codec.decode(action, jnp), keys
+            )
+        # Environments give these in all sorts of types and shapes.
+        reward = jnp.asarray(reward, jnp.float32).reshape(len(keys))
+        terminated, truncated = (jnp.asarray(flag, bool).reshape(len(keys)) for flag in ends)
+        elapsed = None if state.elapsed is None else state.elapsed + 1
+        if elapsed is not None and self.codec.time_limit is not None:
+            truncated |= elapsed >= self.codec.time_limit
+        obs, mask = self._encoded(obs, info)
+        timestep = TimeStep(obs, reward, jnp.zeros(len(keys), bool), terminated, truncated, mask)
+        return Streams(_raw(inner), elapsed, timestep), info
+
+    @functools.cached_property
+    def _step_shapes(self) -> tuple[Streams, Numbers]:
+        def first_step(keys: jax.Array) -> tuple[Streams, Numbers]:
+            state, info = self._advance(self._begin(keys), self.codec.spec.zero_action(1), keys)
+            return state, self._numbers(info, 1)
+
+        return jax.eval_shape(first_step, np.zeros((1, 2), np.uint32))
+
+    def _encoded(self, obs: Any, info: Mapping[str, Any]) -> tuple[Any, Any]:
+        codec, holder = self.codec, info if self.codec.masks == "info" else obs
+        if codec.refuses_masks:
+            infos.refuse_late_mask(info)
+        return codec.encode(obs, jnp), codec.masks and codec.encode_mask(holder[infos.MASK], jnp)
 
     def _numbers(self, info: Mapping[str, Any], streams: int) -> Numbers:
         sizes = {name: getattr(x, "size", None) for name, x in info.items()}
@@ -76,17 +117,26 @@ class CompiledEnv(abc.ABC):
         names = (n for n in infos.logged_names(self.info_keys) if sizes.get(n) == streams)
         return {name: jnp.asarray(info[name], jnp.float32).reshape(streams) for name in names}
 
+    def _with_keys(self, inner: Any) -> Any:
+        def typed(x: jax.Array, like: Any) -> jax.Array:
+            return jax.random.wrap_key_data(x) if _is_key(like) else x
 
-def timestep_of(
-    obs: Any, action_mask: Any, reward: Any, terminated: Any, truncated: Any
-) -> TimeStep:
-    """Not a first one. Environments give these in all sorts of types and shapes."""
-    streams = len(jax.tree.leaves(obs)[0])
-    if jnp.size(reward) != streams:
-        raise InputError("this environment gives several rewards on each step, and agents need one")
-    reward = jnp.asarray(reward, jnp.float32).reshape(streams)
-    ends = (jnp.asarray(flag, bool).reshape(streams) for flag in (terminated, truncated))
-    return TimeStep(obs, reward, jnp.zeros(streams, bool), next(ends), next(ends), action_mask)
+        return jax.tree.map(typed, inner, jax.eval_shape(self.env.reset, np.zeros(2, np.uint32))[0])
+
+    def _generator(self) -> Any:
+        return contextlib.nullcontext() if self.env._takes_any_key else generator(quick=False)
+
+
+def _raw(inner: Any) -> Any:
+    return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, inner)
+
+
+def _is_key(x: Any) -> bool:
+    return jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
+
+
+def _typed_like(state: Streams, like: Streams) -> Streams:
+    return jax.tree.map(lambda x, other: jnp.asarray(x, other.dtype), state, like)
 
 
 def select_streams(condition: jax.Array, yes: Any, no: Any) -> Any:
@@ -96,13 +146,13 @@ def select_streams(condition: jax.Array, yes: Any, no: Any) -> Any:
     return jax.tree.map(select, yes, no)
 
 
-_reset = jax.jit(generator(quick=True)(CompiledEnv.reset), static_argnums=0)
+_reset = jax.jit(generator(quick=False)(CompiledEnv.reset), static_argnums=0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _step(env: CompiledEnv, state: Any, keys: jax.Array, action: Any, active: Any) -> Any:
     keys, now = jax.vmap(jax.random.split, out_axes=1)(keys)
-    with generator(quick=True):
+    with generator(quick=False):
         return *env.step(state, action, now, active), keys
 
 
@@ -136,10 +186,10 @@ class Stepped(HostEnv):
     def render(self) -> np.ndarray:
         from matplotlib import colormaps
 
-        if (picture := self._env.picture(jax.tree.map(lambda x: x[0], self._state))) is not None:
-            return picture
+        if (image := self._env.render(self._state)) is not None:
+            return checked_image(image)
         if self.codec.spec.parts[0].layout != "channels_last":
-            raise InputError("this environment has no picture to record")
+            raise InputError("this environment has no image to record")
         # A grid such as MinAtar's: each channel is a kind of object, and gets a colour.
         grid = jax.tree.leaves(self.timestep.obs)[0][0] > 0
         kind = (grid * np.arange(1, grid.shape[-1] + 1)).max(-1)

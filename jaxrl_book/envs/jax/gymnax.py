@@ -1,24 +1,15 @@
-"""gymnax environments, which reset in the same step, made to reset one step late."""
+"""A gymnax environment as a `JaxEnv`."""
 
-import contextlib
 import dataclasses
 import inspect
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import struct
 
-from jaxrl_book.backend.generators import generator
-from jaxrl_book.core.stream import TimeStep
-from jaxrl_book.envs.images import first_reading
-from jaxrl_book.envs.jax.compiled import CompiledEnv, select_streams, timestep_of
-from jaxrl_book.envs.lazy_imports import import_gymnax
-from jaxrl_book.envs.obs_options import EnvInfo
-from jaxrl_book.envs.spaces import MASK, describe
+from jaxrl_book.envs.jax.lazy_imports import import_gymnax
+from jaxrl_book.envs.jax.protocol import JaxEnv
 from jaxrl_book.errors import InputError, unknown
 
 
@@ -37,87 +28,54 @@ def make_gymnax(name: str, options: Mapping[str, Any]) -> tuple[Any, Any]:
     return env, params.replace(**{k: v for k, v in options.items() if k in param_names})
 
 
-class GymnaxState(struct.PyTreeNode):
-    """`upcoming` is the first observation of the next episode, held back for one step."""
+class Gymnax(JaxEnv):
+    _truncates_itself = True
 
-    inner: Any
-    upcoming: Any
-    timestep: TimeStep
-
-
-def inspect_env(env: Any, params: Any) -> EnvInfo:
-    key, space = jax.random.PRNGKey(0), env.observation_space(params)
-    observation = describe(space, "observation")
-    action = describe(env.action_space(params), "action")
-    obs, state = jax.eval_shape(lambda: env.reset(key, params))
-    # Some of gymnax's spaces disagree with what their environment returns.
-    if "shape" in observation and (observation["type"] == "Box" or obs.shape):
-        low, high = getattr(space, "low", 0), getattr(space, "high", np.inf)
-        observation = {"type": "Box", "shape": list(obs.shape), "dtype": obs.dtype.name}
-        observation |= first_reading(
-            SimpleNamespace(dtype=obs.dtype, low=low, high=high), list(obs.shape)
+    def __init__(self, env: Any, params: Any, time_limit: int | None) -> None:
+        environments = import_gymnax().environments
+        if time_limit is not None:
+            params = params.replace(max_steps_in_episode=time_limit)
+        self._env, self.params, self.name = env, params, type(env).__name__
+        self._is_plain = (
+            getattr(type(env), "step", None) is environments.environment.Environment.step
         )
-    warnings: tuple[str, ...] = ()
-    if not _is_built_in(env):
-        move = jnp.zeros(action["shape"], jax.dtypes.canonicalize_dtype(action["dtype"]))
-        stepped = jax.eval_shape(lambda state: env.step(key, state, move, params), state)
-        if len(stepped) != 6:
+        self._takes_any_key = type(env).__module__.startswith("gymnax.environments.")
+        self.time_limit = int(params.max_steps_in_episode)
+        self.action_space = env.action_space(params)
+        self.observation_space = space = env.observation_space(params)
+        # Some of gymnax's spaces disagree with what their environment returns.
+        obs = jax.eval_shape(self.reset, np.zeros(2, np.uint32))[1]
+        if hasattr(obs, "shape") and (hasattr(space, "low") or obs.shape):
+            low, high = getattr(space, "low", 0), getattr(space, "high", np.inf)
+            self.observation_space = environments.spaces.Box(low, high, obs.shape, obs.dtype)
+
+    def reset(self, key: jax.Array) -> tuple[Any, Any, dict[str, Any]]:
+        obs, state = self._env.reset(key, self.params)
+        return state, obs, {}
+
+    def step(self, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
+        if self._is_plain:  # its own `step` would also reset, every time and for nothing
+            obs, state, reward, terminated, info = self._env.step_env(
+                key, state, action, self.params
+            )
+            truncated = self._env.is_truncated(state, self.params)
+            ends = {"terminated": terminated, "truncated": truncated}
+            return state, obs, reward, terminated, truncated, {**info, **ends}
+        if len(stepped := self._env.step(key, state, action, self.params)) != 6:
             raise InputError(
-                f"{type(env).__name__}.step returns {len(stepped)} values, as in older gymnax, "
+                f"{self.name}.step returns {len(stepped)} values, as in older gymnax, "
                 f"which hides each final observation. Wrap it as a jaxrl_book.JaxEnv."
             )
-        if MASK in stepped[-1]:
-            warnings = (f"gymnax's reset has no info, so put {MASK!r} in a Dict observation.",)
-    limit = int(params.max_steps_in_episode)
-    return EnvInfo(observation, action, limit, type(env).__name__, None, warnings)
+        _, state, *outcome, info = stepped
+        return state, info["final_observation"], *outcome, info
 
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class GymnaxEnv(CompiledEnv):
-    env: Any
-    params: Any
-
-    def begin(self, keys: jax.Array) -> GymnaxState:
-        with generator(quick=False):  # saved evaluations began from these states
-            obs, inner = jax.vmap(self.env.reset, (0, None))(keys, self.params)
-        return GymnaxState(inner, self._held(obs), TimeStep.start(*self._seen(obs)))
-
-    def advance(
-        self, state: GymnaxState, action: Any, keys: jax.Array
-    ) -> tuple[Any, Mapping[str, Any]]:
-        with self._generator():
-            upcoming, inner, reward, terminated, truncated, info = jax.vmap(
-                self.env.step, (0, 0, 0, None)
-            )(keys, state.inner, action, self.params)
-        timestep = timestep_of(
-            *self._seen(info["final_observation"]), reward, terminated, truncated
-        )
-        stepped = GymnaxState(inner, self._held(upcoming), timestep)
-        held = state.upcoming if self.codec.masks else (state.upcoming,)
-        restarted = state.replace(timestep=TimeStep.start(*held))
-        return select_streams(state.timestep.last, restarted, stepped), info
-
-    def picture(self, state: GymnaxState) -> np.ndarray | None:
-        if not hasattr(self.env, "render"):
+    def render(self, state: Any) -> np.ndarray | None:
+        if not hasattr(self._env, "render"):
             return None
         import matplotlib.pyplot as plt
 
-        figure = self.env.render(state.inner, self.params)[0]
+        figure = self._env.render(state, self.params)[0]
         figure.canvas.draw()
-        picture = np.array(figure.canvas.buffer_rgba())[..., :3]
+        image = np.array(figure.canvas.buffer_rgba())[..., :3]
         plt.close(figure)
-        return picture
-
-    def _seen(self, obs: Any) -> tuple[Any, Any]:
-        return self.codec.encode(obs, jnp), self.codec.masks and self.codec.mask_in(obs, jnp)
-
-    def _held(self, obs: Any) -> Any:
-        return self._seen(obs) if self.codec.masks else self._seen(obs)[0]
-
-    def _generator(self) -> Any:
-        """A user's environment may need JAX's default: `jax.random.poisson`, for one, does."""
-        return contextlib.nullcontext() if _is_built_in(self.env) else generator(quick=False)
-
-
-def _is_built_in(env: Any) -> bool:
-    return type(env).__module__.startswith("gymnax.environments.")
+        return image

@@ -1,5 +1,6 @@
 """pgx, xminigrid and jumanji as `JaxEnv`s. Each is an optional extra, and is imported on use."""
 
+import copy
 import importlib
 import sys
 from collections.abc import Callable
@@ -9,8 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_book.envs.infos import MASK
+from jaxrl_book.envs.infos import MASK, SUCCESS
 from jaxrl_book.envs.jax.protocol import JaxEnv
+from jaxrl_book.envs.options import EnvOptions
 from jaxrl_book.errors import InputError, unknown
 
 _LOOSE_BOUND = 2**16
@@ -64,8 +66,9 @@ class Xminigrid(JaxEnv):
 
     def step(self, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
         state = self._env.step(self._params, state, action)
-        obs, reached = jax.tree.map(_one_hot_cells, state.observation), state.discount == 0
-        return state, obs, state.reward, reached, state.last() & ~reached, {"is_success": reached}
+        obs, ended = jax.tree.map(_one_hot_cells, state.observation), state.discount == 0
+        info = {SUCCESS: ended & (state.reward > 0)}  # the Memory tasks also end on a failure
+        return state, obs, state.reward, ended, state.last() & ~ended, info
 
     def render(self, state: Any) -> np.ndarray:
         return self._env.render(self._params.replace(render_mode="rgb_array"), state)
@@ -76,7 +79,7 @@ def _one_hot_cells(x: jax.Array) -> jax.Array:
 
     if x.ndim != 3:
         return x
-    if x.shape[-1] != 2:  # a picture
+    if x.shape[-1] != 2:  # an RGB image
         return x / 255
     layers = x[..., :1] == jnp.arange(NUM_TILES), x[..., 1:] == jnp.arange(NUM_COLORS)
     return jnp.concatenate(layers, -1)
@@ -94,6 +97,10 @@ class Jumanji(JaxEnv):
             raise InputError(
                 f"{self.name} stops after {self.time_limit} steps; raise its time_limit too"
             )
+        # jumanji ends at its limit as if the task were over. One step more lets the run truncate.
+        self._unlimited = copy.deepcopy(env)
+        if self.time_limit:
+            self._unlimited.unwrapped.time_limit += 1
         if env.reward_spec.shape:
             raise InputError(f"{self.name} is for several players, which is not supported")
         self.observation_space = _over(
@@ -116,7 +123,7 @@ class Jumanji(JaxEnv):
         return state, self._obs(timestep), {}
 
     def step(self, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
-        state, now = self._env.step(state, action.astype(self._env.action_spec.dtype))
+        state, now = self._unlimited.step(state, action.astype(self._env.action_spec.dtype))
         ended = now.last() & (now.discount == 0).all()
         return state, self._obs(now), now.reward, ended, now.last() & ~ended, now.extras or {}
 
@@ -139,11 +146,12 @@ class Jumanji(JaxEnv):
 
 
 def _over(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], group: Any) -> Any:
-    if hasattr(spec, "shape"):
+    from jumanji.specs import Array, Spec
+
+    if isinstance(spec, Array):
         return leaf(spec, value)
-    return group(
-        {n: _over(x, getattr(value, n, None), leaf, group) for n, x in spec._specs.items()}
-    )
+    entries = {name: x for name, x in vars(spec).items() if isinstance(x, Spec)}
+    return group({n: _over(x, getattr(value, n, None), leaf, group) for n, x in entries.items()})
 
 
 SUITES = ("pgx", "xminigrid", "jumanji")
@@ -159,7 +167,8 @@ def claims(env: Any) -> bool:
     )
 
 
-def adapted(env: Any, kwargs: dict[str, Any], time_limit: int | None) -> JaxEnv:
+def adapted(env: Any, options: EnvOptions) -> JaxEnv:
+    kwargs, time_limit = dict(options.env_kwargs or {}), options.max_episode_steps
     if isinstance(env, str):
         env = _made(env, kwargs, time_limit)
     elif kwargs:
@@ -168,7 +177,13 @@ def adapted(env: Any, kwargs: dict[str, Any], time_limit: int | None) -> JaxEnv:
     if isinstance(env, JaxEnv):
         return env
     if (suite := _suite_of(env)) == "xminigrid":
-        return Xminigrid(env, params or env.default_params(), time_limit)
+        params = params or env.default_params()
+        if hasattr(params, "ruleset") and not np.any(params.ruleset.goal) and options.saved is None:
+            raise InputError(
+                "an XLand task never pays until it has a ruleset; pass "
+                "(env, params.replace(ruleset=...)), with one from xminigrid.load_benchmark"
+            )
+        return Xminigrid(env, params, time_limit)
     return Pgx(env) if suite == "pgx" else Jumanji(env, time_limit)
 
 

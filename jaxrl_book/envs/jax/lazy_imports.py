@@ -1,4 +1,8 @@
-"""Import gymnax without the plotting libraries that it loads, which take longer than JAX does."""
+"""Import gymnax without the plotting libraries that it loads only to draw.
+
+They make the import take 2.2 s of CPU time in place of 0.35 s, at the start of every run that names
+an environment. gymnax has no way to leave them out, so stand-ins answer for them while it loads.
+"""
 
 import importlib
 import sys
