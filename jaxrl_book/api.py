@@ -93,6 +93,7 @@ def fit_many(
     preset: str = "default",
     out: str | Path | None = None,
     jobs: int = 1,
+    trust: bool = False,
     quiet: bool = False,
     **settings: Any,
 ) -> list[Run]:
@@ -106,7 +107,7 @@ def fit_many(
     fixed = {"algo": agent, "env": env, "preset": preset} | settings
     sweep = Sweep.from_python({} if out else {"save_replay": False}, fixed, grid, seeds)
     path = Path(out or Path(tempfile.gettempdir(), f"jaxrl_book-{uuid.uuid4().hex}"))
-    swept = run_sweep(sweep, path, display, jobs)
+    swept = run_sweep(sweep, path, display, jobs, _switch("trust", trust))
     swept.require_success(f"repeat the call with out={str(path)!r}")
     runs = [Run(m.folder, m.plan.agent, source=m.plan.source) for m in swept.finished]
     if not out:
@@ -134,7 +135,7 @@ def resume(
     path, display = as_path("path", path), _display(quiet)
     watchers, trust = _watchers(callback, hook), _switch("trust", trust)
     plan = launch.resume(path, settings, display, watchers, agent, env, trust=trust)
-    return Run(launch.own_folder(path), plan.agent, source=plan.source, trust=trust)
+    return Run(launch.own_folder(path), plan.agent, source=plan.source)
 
 
 def load(

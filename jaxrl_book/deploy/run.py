@@ -83,6 +83,7 @@ class Run:
         trust: bool = False,
     ) -> None:
         folder.require_run()
+        trust = trust or source is not None  # which has just been trained on
         self.path: Path = folder.path
         self.config: dict[str, Any] = trained_settings(folder)
         self.summary: dict[str, Any] = folder.read_summary()

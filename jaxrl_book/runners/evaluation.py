@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -52,9 +52,6 @@ class Played:
     lengths: list[int]
     infos: list[dict[str, float]]
     cut: list[bool]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.returns, self.lengths, self.infos))
 
     def summary(self) -> dict[str, Any]:
         """Any `info` has the mean of each entry where it was given. Any `cut` is a count."""

@@ -17,7 +17,6 @@ from jaxrl_book.settings import Settings, fields_of
 from jaxrl_book.settings.parsing import to_text
 
 HEAD = ("algo", "env", "preset")
-LATER_SETTINGS = migrate.FIRST_RELEASED_AS
 _CLASSES = {name: cls for cls, name in BUILT_IN.items()}
 _OF_THE_ENVIRONMENT = ("env", "env_kwargs")
 
@@ -33,9 +32,6 @@ def trained_settings(folder: RunFolder) -> dict[str, Any]:
     if trained["algo"] in _CLASSES:
         trained |= _newer_than(trained, _CLASSES[trained["algo"]])
     return trained
-
-
-read_settings = trained_settings
 
 
 def edits(folder: RunFolder) -> dict[str, Any]:

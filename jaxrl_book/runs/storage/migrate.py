@@ -5,7 +5,9 @@ lacks is newer than the run: it has the value that it was first released with, o
 default. So only a release adds to this file, with one table of the settings that it brings.
 """
 
+import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from jaxrl_book.fingerprints import Fingerprint
@@ -53,6 +55,19 @@ _RESUMABLE_IN_0_2_0 = """steps horizon devices replay_on env_processes log_every
     checkpoint_seconds save_replay keep_checkpoints eval_episodes eval_every stop_at_return
     tensorboard"""
 _DIGITS_OF_BYTECODE_DIGEST = 8
+
+# The tables of a report or a sweep, from before their folders listed them.
+_OUTPUTS = {
+    "results.csv": rb"point,seeds,interquartile_mean,low,high(,diverged,failed)?\n",
+    "scores.csv": rb"agent,task,seed,env_steps,score,normalized\n",
+    "tasks.csv": rb"task,low,high,source,aggregated\n",
+    "aggregates.csv": rb"agent,statistic,estimate,low,high\n",
+    "profiles.csv": rb"agent,threshold,estimate,low,high\n",
+    "improvement.csv": rb"agent,over,estimate,low,high\n",
+    "table.md": rb"(?s)\| Task \|.*\n\| Optimality gap \|[^\n]*\|\n\Z",
+    "table.tex": rb"(?s)\\begin\{tabular\}\{lr+\}\n\\toprule\nTask &.*\nOptimality gap &[^\n]*\n"
+    rb"\\bottomrule\n\\end\{tabular\}\n\Z",
+}
 
 
 def written_without_origin(algo: Any, in_effect: Iterable[str]) -> list[str]:
@@ -102,3 +117,18 @@ def is_same_object(then: Fingerprint, now: Fingerprint) -> bool:
         return then == now
     before, after = (dict(a.partition("=")[::2] for a in x.whole_arguments()) for x in (then, now))
     return then.name == now.name and all(after.get(n, x) == x for n, x in before.items())
+
+
+def is_unlisted_output(path: Path) -> bool:
+    """Up to 0.2.0, a table is known by its form, and a figure by the table written with it."""
+    if path.name in _OUTPUTS:
+        beside = path.with_name("sweep.json" if path.name == "results.csv" else "scores.csv")
+        return beside.exists() and bool(re.match(_OUTPUTS[path.name], path.read_bytes()))
+    table = path.with_suffix(".csv")
+    return (
+        table.is_file()
+        and is_unlisted_output(table)
+        and table.read_bytes().count(b"\n") > 1
+        and b"Matplotlib" in path.read_bytes()
+        and abs(path.stat().st_mtime - table.stat().st_mtime) < 600
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.storage.files import read_json, write_atomically, write_json
-from jaxrl_book.runs.storage.released import is_unlisted_output
+from jaxrl_book.runs.storage.migrate import is_unlisted_output
 
 _MANIFEST = ".jaxrl_book-outputs.json"
 

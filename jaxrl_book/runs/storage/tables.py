@@ -73,9 +73,8 @@ class Log:
                 raise OSError(error.errno, error.strerror, str(self.path)) from None
             self.rows += len(rows)
 
-    def commit(self) -> int:
+    def commit(self) -> None:
         sync(self.path)
-        return self.path.stat().st_size
 
     def _load(self, also: Sequence[str], as_text: bool) -> _Table:
         try:
