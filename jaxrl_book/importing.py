@@ -15,8 +15,9 @@ def import_module(name: str) -> ModuleType:
     importlib.invalidate_caches()
     top = name.partition(".")[0]
     try:
-        if top not in sys.modules and importlib.util.find_spec(top) is None:
-            sys.path += [] if os.getcwd() in sys.path else [os.getcwd()]
+        is_found = top in sys.modules or importlib.util.find_spec(top) is not None
+        if not is_found and os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
         return importlib.import_module(name)
     except (ImportError, SyntaxError, TypeError, ValueError) as error:
         raise InputError(f"cannot import {name!r}: {error}") from error

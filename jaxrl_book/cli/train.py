@@ -122,13 +122,6 @@ def _listing(what: str) -> list[str]:
         return [f"{name:15} {(cls.__doc__ or '').strip()}" for name, cls in ALGORITHMS.items()]
     if what == "presets":
         return [f"{name:15} {', '.join(preset_names(cls))}" for name, cls in ALGORITHMS.items()]
-    from jaxrl_book.envs import atari, resolve
-    from jaxrl_book.envs.jax import suites
+    from jaxrl_book.envs import resolve
 
-    homes: dict[str, list[str]] = {game: ["Atari"] for game in atari.games()}
-    for backend in ("gymnax", "envpool", "gymnasium"):
-        for name in resolve.ids(backend):
-            homes.setdefault(name, []).append(backend)
-    homes |= {view: homes[original] for view, (original, _) in resolve.PARTIAL_VIEWS.items()}
-    homes |= {f"{suite}/NAME": [f"jax, with the extra {suite}"] for suite in suites.SUITES}
-    return [f"{name:40} {', '.join(backends)}" for name, backends in homes.items()]
+    return [f"{name:40} {', '.join(backends)}" for name, backends in resolve.listing().items()]

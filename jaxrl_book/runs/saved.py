@@ -37,7 +37,11 @@ def trained_settings(folder: RunFolder) -> dict[str, Any]:
 def edits(folder: RunFolder) -> dict[str, Any]:
     """The values in `config.toml` that the run was not trained with."""
     trained = trained_settings(folder)
-    return {n: x for n, x in folder.read_config().items() if n not in trained or x != trained[n]}
+    return {
+        name: value
+        for name, value in folder.read_config().items()
+        if value != trained.get(name) and repr(value) != repr(trained.get(name))  # NaN != NaN
+    }
 
 
 def describe_edit(folder: RunFolder, name: str, value: Any) -> str:

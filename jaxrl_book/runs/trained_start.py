@@ -51,6 +51,12 @@ class TrainedStart:
 
     def adapt(self, agent: Agent, source: Source, chosen: Collection[str]) -> tuple[Agent, Source]:
         """Read observations, and the weights, as the trained run did; or else refuse."""
+        if self.codec is not None:
+            try:
+                alike = source.read_like(self.codec)
+                source = source if alike.codec == source.codec else alike
+            except InputError as error:
+                raise self._misfit(str(error)) from error
         inherited = self._differences(_MEANING, agent)
         if clashes := [words for name, words in inherited.items() if name in chosen]:
             raise self._misfit(f"{clashes[0]}, so its weights would mean something else")

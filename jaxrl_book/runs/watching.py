@@ -2,12 +2,10 @@
 
 import contextlib
 import functools
-import random
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
-import numpy as np
 
 from jaxrl_book.backend.cluster import gather, process_number
 from jaxrl_book.core.state import Policy, TrainState
@@ -81,11 +79,5 @@ def score(recorder: Recorder, policy: Policy) -> Played | None:
     plan, options = recorder.plan, recorder.plan.options
     if not options.eval_episodes or process_number():
         return None
-    # Environments may draw from the shared generators, and training must not notice.
-    before = random.getstate(), np.random.get_state()
     how = options.eval_episodes, options.seed, options.eval_selection, options.streams
-    played = evaluate(plan.agent, policy, plan.source, *how, recorder.longest_episode)
-    if not options.actors:  # whose threads have gone on drawing
-        random.setstate(before[0])
-        np.random.set_state(before[1])
-    return played
+    return evaluate(plan.agent, policy, plan.source, *how, recorder.longest_episode)

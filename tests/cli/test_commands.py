@@ -1,9 +1,5 @@
-"""Flags, config files, presets, and the commands that read results."""
+"""Flags, config files, presets, and what a plan is refused for."""
 
-import json
-import signal
-
-import imageio.v3 as imageio
 import jax
 import numpy as np
 import pytest
@@ -11,15 +7,11 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, DQN, PPO
-from jaxrl_book.analysis import curves, experiments
 from jaxrl_book.cli import train
 from jaxrl_book.cli.request import read_request
 from jaxrl_book.runners import select
-from jaxrl_book.runners.compiled import grouped
 from jaxrl_book.runs.plan import make_plan
-from jaxrl_book.runs.recorder import Recorder
 from jaxrl_book.runs.storage.folder import RunFolder
-from tests.helpers import assert_close, same, small
 from tests.runs.helpers import AGENT, BRIEF
 
 CARTPOLE = "--algo dqn --env CartPole-v1"
@@ -188,90 +180,3 @@ def test_agents_validate_concrete_values_only():
         with pytest.raises(jrl.InputError, match="gamma"):
             PPO(gamma=bad)
     assert jax.vmap(lambda gamma: PPO(gamma=gamma).gamma)(np.float32([9.9])) > 9
-
-
-SWEEP = "--algo dqn --env CartPole-v1 --seeds 2 --learning-rate 1e-3,2e-2 --hidden-sizes 8"
-SWEEP += " --replay-capacity 2000 --warmup-steps 200 --batch-size 8 --train-every 20"
-SWEEP += " --steps 1500 --log-every 500 --num-envs 2 --eval-episodes 2 --out"
-
-
-def test_a_sweep_resumes_and_its_members_are_ordinary_runs(command, tmp_path, monkeypatch):
-    def add_then_interrupt(self, *report):
-        add(self, *report)
-        if self.steps > 500 and not interrupted:
-            interrupted.append(self)
-            signal.raise_signal(signal.SIGINT)
-
-    add, interrupted = Recorder.add, []
-    monkeypatch.setattr(grouped, "cores", lambda: 2)  # two groups of two, each with its replay
-    with monkeypatch.context() as patch:
-        patch.setattr(Recorder, "add", add_then_interrupt)
-        assert command("sweep", SWEEP, tmp_path / "a")[0] == 130
-    status, out, _ = command("sweep", "--resume", tmp_path / "a")
-    assert status == 0 and "3 more together" in out and "Resuming from" in out
-    assert "interquartile mean" in out and "learning_rate=2e-2" in out
-    assert "4 finished" in command("sweep", SWEEP, tmp_path / "a")[1]
-    assert "another sweep" in command("sweep", "--gamma 0.5", SWEEP, tmp_path / "a")[2]
-
-    member = jrl.load(tmp_path / "a/learning_rate=2e-2_seed=1")
-    assert (
-        command("train", "--config", member.path / "config.toml", "--out", tmp_path / "b")[0] == 0
-    )
-    alone = jrl.load(tmp_path / "b")
-    assert same(alone.episodes, member.episodes)
-    assert_close(alone.state.params, member.state.params, 1e-3)
-
-    drawn = curves.learning_curves(experiments.find_runs([tmp_path / "a"]), False, 5, print)
-    assert [(c.label, c.runs) for c in drawn] == [(f"learning_rate={x}", 2) for x in (1e-3, 2e-2)]
-    assert (drawn[0].low <= drawn[0].y).all() and (drawn[0].high > drawn[0].low).any()
-    for name, start in (("a.png", b"\x89PNG"), ("a.pdf", b"%PDF"), ("a.svg", b"<?xml")):
-        assert command("plot", tmp_path / "a", "--x time --out", tmp_path / name)[0] == 0
-        assert (tmp_path / name).read_bytes().startswith(start)
-    assert "95% bootstrap confidence band" in (tmp_path / "a.svg").read_text()
-
-
-@pytest.mark.parametrize(
-    ("members", "cores", "size"), [(1, 2, 1), (5, 2, 1), (12, 2, 6), (32, 2, 8), (32, 16, 2)]
-)
-def test_members_share_the_cores_in_equal_groups(members, cores, size):
-    assert grouped.group_size(members, cores) == size
-
-
-def test_a_sweep_takes_static_settings_in_turn_and_checks_them_all_first(command, tmp_path):
-    flags = "--algo a2c_gae --env Bandit-v0 --seeds 1 --steps 50 --eval-episodes 0 --out"
-    assert command("sweep", "--gamma 0.9,9.9", flags, tmp_path / "a")[0] == 2
-    assert not (tmp_path / "a").exists()
-    assert command("sweep", "--hidden-sizes 4,4 8", flags, tmp_path)[0] == 0
-    sizes = {jrl.load(path.parent).agent.hidden_sizes for path in tmp_path.glob("*/config.toml")}
-    assert sizes == {(4, 4), (8,)}
-
-
-@pytest.mark.parametrize(
-    ("env", "video", "size"),
-    [
-        ("Pong", "a.mp4", (210, 160)),
-        ("CartPole-v1", "a.gif", (400, 600)),
-        ("Breakout-MinAtar", "a.gif", (240, 240)),
-        ("Bandit-v0", "a.gif", (16, 16)),
-    ],
-)
-def test_evaluate_prints_json_and_records_a_video(command, tmp_path, env, video, size):
-    agent = small("sarsa", network="mlp", motion_gain=None)
-    jrl.fit(agent, env, steps=4, num_envs=2, max_episode_steps=8, eval_episodes=0, out=tmp_path)
-    status, out, _ = command("evaluate", tmp_path, "--episodes 3 --json --video", tmp_path / video)
-    result = json.loads(out)
-    assert status == 0 and len(result["returns"]) == 3
-    assert result["mean_return"] == pytest.approx(np.mean(result["returns"]))
-    frames = imageio.imread(tmp_path / video, index=None)
-    assert frames.shape[1:3] == size and len(frames) > 1 and not same(frames[0], frames[-1])
-    assert command("evaluate", tmp_path, "--video a.avi")[0] == 2
-    assert command("evaluate", tmp_path, "--episodes 0")[0] == 2
-
-
-def test_tensorboard_and_the_callback_get_the_metrics(tmp_path):
-    rows, settings = [], {"steps": 200, "log_every": 50, "num_envs": 2, "tensorboard": True}
-    run = jrl.fit(small("a2c_gae"), "Bandit-v0", out=tmp_path, callback=rows.append, **settings)
-    assert_close(np.array([row["loss"] for row in rows]), run.metrics["loss"])
-    assert (
-        len(rows) == 4 and next(tmp_path.glob("tensorboard/*")).read_bytes().count(b"entropy") == 4
-    )

@@ -26,6 +26,7 @@ def test_only_filled_rows_are_moved_and_the_file_is_whole(tmp_path, monkeypatch,
     assert len(moved) == 2 * 2 * -(-rows // 594) and {p.shape for p in moved} <= {(1, 594, 84, 84)}
 
 
+@pytest.mark.slow
 def test_replay_is_saved_and_restored_without_a_second_copy(tmp_path):
     script = tmp_path / "measure.py"
     script.write_text(

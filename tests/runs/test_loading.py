@@ -7,7 +7,7 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book.runs.storage import checkpoints, large_arrays
 from jaxrl_book.runs.storage.tables import Log
-from tests.helpers import same
+from tests.helpers import finish, same, spawn, wait_until
 from tests.runs.helpers import AGENT, BRIEF, kept
 
 
@@ -46,3 +46,19 @@ def test_a_run_opens_although_it_is_pruned_meanwhile(
 
     monkeypatch.setattr(module, name, after_a_turnover)
     assert same(jrl.load(copy).state, original.state) and not capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_run_opens_while_another_process_trains_it(tmp_path, capsys):
+    flags = "--algo a2c_gae --env tests.tiny_envs:Bandit-v0 --hidden-sizes 8 --steps 1e9"
+    flags += " --rollout-length 4 --num-envs 2 --eval-every 8 --keep-checkpoints 1 --out"
+    process, seen = spawn("-m jaxrl_book.train", flags, tmp_path), set()
+    try:
+        wait_until(lambda: any(kept(tmp_path)), process)
+        while len(seen) < 20 and process.poll() is None:
+            for which in ("last", "best"):
+                seen.add(int(jrl.load(tmp_path, checkpoint=which).state.steps))
+    finally:
+        process.kill()
+        output = finish(process)[1]
+    assert len(seen) >= 20 and not capsys.readouterr().err, output

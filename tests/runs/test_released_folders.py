@@ -24,6 +24,7 @@ def opened_and_replayed(path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*FIRST_RELEASE, "0.2.0/sac"])
 def test_format_1_folders_open_whole(name, tmp_path):
     path = shutil.copytree(RELEASED / name, tmp_path / "run")

@@ -86,6 +86,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(unbroken, tmp_path, at_step):
     assert_equals_unbroken(tmp_path, unbroken)
 
 
+@pytest.mark.slow
 def test_a_kill_during_a_save_loses_nothing(unbroken, tmp_path):
     train = f"-m tests.rolled_philox --algo double_dqn_per --env CartPole-v1 {FLAGS} --out"
     process = spawn(train, tmp_path)
@@ -124,6 +125,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(moved, command, monkeypatch):
     assert run.agent.horizon == 1_500
 
 
+@pytest.mark.slow
 def test_a_checkpoint_opens_on_another_device_count(unbroken, moved):
     on_two = jrl.resume(moved, steps=1_520, devices=2, eval_episodes=0)
     assert on_two.summary["devices"] == ["cpu", "cpu"]

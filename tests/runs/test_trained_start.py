@@ -1,5 +1,6 @@
 """Starting a new run from trained weights."""
 
+import gymnasium as gym
 import jax
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.runs.trained_start import TrainedStart
 from tests import tiny_envs
 from tests.helpers import DISCRETE, KEY, assert_close, random_state, same, small
-from tests.runs.helpers import AGENT, RELEASED, edit
+from tests.runs.helpers import AGENT, BRIEF, RELEASED, edit
 
 OLD = RELEASED / "a3c"
 
@@ -97,6 +98,22 @@ def test_weights_keep_their_meaning(original, copy):
     start = TrainedStart.of_state(c51.state, settings=c51.config | {"v_max": 7.0})
     source = make_plan("c51", c51.config["env"]).source
     assert start.adapt(c51.agent, source, ())[0].v_max == 7
+
+
+def test_dict_entries_are_matched_by_key():
+    def make(*keys):
+        space = gym.spaces.Dict([(key, gym.spaces.Box(0, 1, (1,))) for key in keys])
+        return lambda: tiny_envs.Strict(space, gym.spaces.Discrete(2), [])
+
+    first = jrl.fit(AGENT, make("wind", "tide"), steps=8, **BRIEF)
+    obs = {"wind": np.float32([[1]]), "tide": np.float32([[0]])}
+    for trained in (first, first.path):
+        second = jrl.fit(AGENT, make("tide", "wind"), steps=8, init_from=trained, **BRIEF)
+        assert same(jrl.load(second.path).codec.encode(obs), first.codec.encode(obs))
+    with pytest.raises(jrl.InputError, match="pass the Run"):
+        jrl.fit(AGENT, make("tide", "wind"), init_from=first.state)
+    with pytest.raises(jrl.InputError, match="cannot start from"):
+        jrl.fit(AGENT, make("tide", "rain"), init_from=first)
 
 
 def test_weights_are_not_parted_from_their_normaliser():

@@ -13,7 +13,7 @@ import jaxrl_book as jrl
 from jaxrl_book.runs.storage import large_arrays
 from jaxrl_book.runs.storage.checkpoints import Checkpoints
 from tests import tiny_envs
-from tests.helpers import same
+from tests.helpers import assert_close, same, small
 from tests.runs.helpers import FLAGS, SETTINGS, kept
 
 RUN = SETTINGS | {"checkpoint_every": None, "steps": 1_500}
@@ -178,3 +178,12 @@ def test_what_cannot_be_evaluated_is_refused_at_the_start(tmp_path):
         with pytest.raises(jrl.InputError, match=message):
             jrl.fit("ppo", env, out=tmp_path / "run", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_tensorboard_and_the_callback_get_the_metrics(tmp_path):
+    rows, settings = [], {"steps": 200, "log_every": 50, "num_envs": 2, "tensorboard": True}
+    run = jrl.fit(small("a2c_gae"), "Bandit-v0", out=tmp_path, callback=rows.append, **settings)
+    assert_close(np.array([row["loss"] for row in rows]), run.metrics["loss"])
+    assert (
+        len(rows) == 4 and next(tmp_path.glob("tensorboard/*")).read_bytes().count(b"entropy") == 4
+    )
