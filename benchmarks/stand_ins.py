@@ -15,7 +15,6 @@ from jax.extend import core
 import jaxrl_book as jrl
 from jaxrl_book.backend import platform
 from jaxrl_book.backend.devices import Devices
-from jaxrl_book.backend.generators import generator
 from jaxrl_book.core.experience import Replayed
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.sources import Source
@@ -25,7 +24,7 @@ from jaxrl_book.runners.select import Layout
 from jaxrl_book.runs.plan import Plan, make_plan
 
 FRAME_BYTES = 84 * 84
-LEARN_PROGRAMS = ("_learn_program", "_repay_program", "_chunk")
+LEARN_PROGRAMS = ("_learn_program", "_update_program", "_chunk")
 
 
 class Program(NamedTuple):
@@ -46,9 +45,8 @@ class Recording(Devices):
         pass
 
     def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
-        traced = generator(quick=False)(function)
-        on_all = traced if self.total == 1 else jax.vmap(traced, axis_name=self.axis_name)
-        return self._recorded(traced, jax.jit(on_all), donate)
+        on_all = function if self.total == 1 else jax.vmap(function, axis_name=self.axis_name)
+        return self._recorded(function, jax.jit(on_all), donate)
 
     def compile_init(self, init: Callable[..., Any]) -> Any:
         return self.compile(init)

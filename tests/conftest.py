@@ -57,10 +57,9 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def quick_to_compile():
-    from tests import rolled_philox
-
-    rolled_philox.install()
+def state_directory(tmp_path_factory):
+    """Training notes the user's own modules there."""
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture

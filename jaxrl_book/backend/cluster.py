@@ -15,13 +15,12 @@ def join_cluster(coordinator: str, num_processes: int, process_id: int) -> None:
     global _joined_as
     # The preemption service would swallow SIGTERM, on which a run saves itself.
     jax.config.update("jax_enable_preemption_service", False)
-    is_local = coordinator.rpartition(":")[0] in ("127.0.0.1", "localhost", "[::1]")
     jax.distributed.initialize(
         coordinator,
         num_processes,
         process_id,
         cluster_detection_method="deactivate",
-        coordinator_bind_address=coordinator if is_local else None,
+        coordinator_bind_address=coordinator,  # or it listens on every interface
         heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
         shutdown_timeout_seconds=3 * _HEARTBEAT_SECONDS,
     )

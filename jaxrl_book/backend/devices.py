@@ -13,15 +13,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.backend import platform
-from jaxrl_book.backend.generators import generator
+from jaxrl_book.backend.generators import unroll_small_draws
 from jaxrl_book.backend.lowering import compiler_options
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.errors import InputError
 
 
 def compile_here(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
-    """`jax.jit` for one device, with the runners' random generator and compiler options."""
-    function = generator(quick=True)(function)
+    """`jax.jit` for one device, with the runners' compiler options."""
+    unroll_small_draws()
     return jax.jit(function, donate_argnums=donate, compiler_options=compiler_options())
 
 
@@ -53,7 +53,6 @@ class Devices:
     def compile(self, function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
         if self.total == 1:
             return compile_here(function, donate)
-        function = generator(quick=False)(function)
         processes = range(jax.process_count())
         devices = [device for p in processes for device in jax.local_devices(p)[: self.local]]
         return jax.pmap(function, self.axis_name, devices=devices, donate_argnums=donate)
@@ -69,7 +68,7 @@ class Devices:
         """
         if self.total > 1:
             return self.compile(init)
-        traced = jax.jit(generator(quick=True)(init))
+        traced = jax.jit(init)
         unoptimised = {"xla_backend_optimization_level": 0}
         rest = jax.jit(lambda *a: traced(*a)[:-1], compiler_options=unoptimised)
         last = jax.jit(lambda *a: traced(*a)[-1])

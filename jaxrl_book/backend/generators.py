@@ -1,27 +1,55 @@
-"""The random generator that the runners trace with.
+"""Quicker random numbers on a CPU.
 
-JAX's default, Threefry, is a loop on a CPU, and costs more than a step of a small environment.
-Philox is straight-line code that fuses with its neighbours. Both take a raw key of two words.
+JAX compiles its generator, Threefry, as a loop there. For a few numbers, that costs more than a
+step of a small environment: written out, PPO on four CartPoles is half as quick again. The bits
+are the same, so a seed gives the same random numbers on any device, and on any number of them.
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator
+from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.random import threefry2x32_p
+from jax.interpreters import mlir
 
-from jaxrl_book.backend import platform
+# Of Threefry-2x32-20, by Salmon et al. (2011).
+_ROTATIONS = np.array([[13, 15, 26, 6], [17, 29, 16, 24]], np.uint32)
+_PARITY = np.uint32(0x1BD11BDA)
+# XLA recomputes unrolled draws wherever they are read, which makes noisy layers thrice as slow.
+_MOST_UNROLLED = 16
 
-# JAX's cache of traces ignores the generator, so a jitted function would keep the first it met.
-_uses_philox = jax.make_user_context(False)
+
+def threefry(*words: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Two random words, from the two of a key and the two of a counter."""
+    key_0, key_1, a, b = jnp.broadcast_arrays(*words)
+    keys = key_1, key_0 ^ key_1 ^ _PARITY, key_0
+    state = a + key_0, b + key_1, keys, tuple(map(tuple, _ROTATIONS))
+    if a.size > _MOST_UNROLLED:
+        return jax.lax.fori_loop(np.uint32(1), np.uint32(6), _four_rounds, state)[:2]
+    for number in np.arange(1, 6, dtype=np.uint32):
+        state = _four_rounds(number, state)
+    return state[:2]
+
+
+def _four_rounds(number: Any, state: Any) -> Any:
+    a, b, keys, rotations = state
+    for bits in rotations[0]:
+        a = a + b
+        b = a ^ (b << bits | b >> (32 - bits))
+    return a + keys[0], b + keys[1] + number, (*keys[1:], keys[0]), rotations[::-1]
+
+
+@functools.cache
+def unroll_small_draws() -> None:
+    """In every CPU program that this process compiles from now on."""
+    rule = mlir.lower_fun(threefry, multiple_results=True)
+    mlir.register_lowering(threefry2x32_p, rule, platform="cpu", inline=False)
 
 
 @contextlib.contextmanager
 def generator(quick: bool) -> Iterator[None]:
-    """Read raw keys as Philox's if `quick` and on a CPU, or else as Threefry's. Also a decorator.
-
-    XLA cannot compile Philox into a program that spans several devices.
-    """
-    use_philox = quick and platform.is_cpu()
-    name = "philox4x32" if use_philox else "threefry2x32"
-    with jax.default_prng_impl(name), _uses_philox(use_philox):
-        yield
+    yield

@@ -1,30 +1,43 @@
-"""A seed gives the same random numbers whatever the process has traced before."""
+"""A seed gives the same random numbers, whatever is drawn and however many devices there are."""
+
+import json
 
 import jax
 import numpy as np
+import pytest
+from jax.extend.random import threefry2x32_p
 
 import jaxrl_book as jrl
-from jaxrl_book.backend.generators import generator
-from tests.helpers import KEY, finish, same, spawn
+from jaxrl_book.backend import generators
+from tests.helpers import KEY, finish, spawn
 
 
-def test_a_jitted_function_draws_from_the_generator_of_its_caller():
-    def draw(key):
-        return jax.random.bits(key, (2,))
-
-    helper, drawn = jax.jit(draw), []
-    for quick in (True, False, True):
-        with generator(quick):
-            drawn.append(draw(KEY))
-            assert same(jax.jit(lambda key: helper(key))(KEY), drawn[-1])
-    assert same(helper(KEY), drawn[1]) and not same(drawn[0], drawn[1])
+@pytest.mark.parametrize("count", [1, 40], ids=["written out", "as a loop"])
+def test_threefry_gives_its_published_answer(count):
+    """A key, a counter and the result, from Random123's known-answer tests."""
+    words = [np.full(count, x, np.uint32) for x in (0x13198A2E, 0x03707344, 0x243F6A88, 0x85A308D3)]
+    generators.unroll_small_draws()
+    for function in (generators.threefry, threefry2x32_p.bind):
+        assert np.unique(jax.jit(function)(*words), axis=1).tolist() == [[0xC4923A9C], [0x483DF7A0]]
 
 
+@pytest.mark.parametrize("backend", ["gymnax", "gymnasium"])
+def test_an_agent_may_use_any_of_jaxs_samplers(backend):
+    class Counting(jrl.agents.SARSA):
+        def loss(self, params, state, batch, key, axis_name=None):
+            loss, info = super().loss(params, state, batch, key, axis_name)
+            return loss * jax.random.poisson(key, 1.0), info
+
+    settings = {"backend": backend, "steps": 64, "num_envs": 2, "eval_episodes": 0}
+    run = jrl.fit(Counting(hidden_sizes=(4,)), "CartPole-v1", quiet=True, **settings)
+    assert run.state.updates > 0
+
+
+@pytest.mark.slow
 def test_the_command_and_python_play_the_same_episodes(tmp_path):
-    """The command restarts JAX for a light run, which forgets every trace."""
     settings = {"steps": 40, "num_envs": 2, "hidden_sizes": 4, "max_episode_steps": 10}
     flags = [f"--{name}={value}" for name, value in settings.items()]
-    command = "-m tests.rolled_philox --algo a2c_gae --env Pendulum-v1 --out", tmp_path, *flags
+    command = "-m jaxrl_book.train --algo a2c_gae --env Pendulum-v1 --out", tmp_path, *flags
     status, output = finish(spawn(*command, env={"JAX_NUM_CPU_DEVICES": "1"}))
     assert status == 0, output
     run, here = jrl.load(tmp_path), jrl.fit("a2c_gae", "Pendulum-v1", quiet=True, **settings)
@@ -32,13 +45,16 @@ def test_the_command_and_python_play_the_same_episodes(tmp_path):
     np.testing.assert_allclose(run.summary["evaluation"]["returns"], run.evaluate(), rtol=1e-5)
 
 
-def test_an_agent_may_use_any_sampler_where_the_run_has_the_default_generator():
-    class Counting(jrl.agents.SARSA):
-        def loss(self, params, state, batch, key, axis_name=None):
-            loss, info = super().loss(params, state, batch, key, axis_name)
-            return loss * jax.random.poisson(key, 1.0), info
+def weights_after_training():
+    agent = jrl.agents.SARSA(hidden_sizes=(4,))
+    state = jax.jit(lambda key: jrl.train_compiled(agent, "CartPole-v1", key, steps=64))(KEY).state
+    return np.concatenate([np.ravel(x) for x in jax.tree.leaves(state.params)]).tolist()
 
-    def train(key):  # with two devices in sight, it keeps to JAX's default
-        return jrl.train_compiled(Counting(hidden_sizes=(4,)), "CartPole-v1", key, steps=64)
 
-    assert jax.jit(train)(KEY).state.updates > 0
+@pytest.mark.slow
+def test_the_devices_in_sight_do_not_change_a_seed(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text(f"import {__name__} as tests\nprint(tests.weights_after_training())")
+    status, output = finish(spawn(script, env={"JAX_NUM_CPU_DEVICES": "1"}))
+    assert status == 0 and jax.device_count() == 2, output
+    np.testing.assert_allclose(json.loads(output.splitlines()[-1]), weights_after_training(), 1e-5)

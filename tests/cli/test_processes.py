@@ -81,7 +81,7 @@ from pathlib import Path
 from jaxrl_book.cli import process
 process.prepare()
 import jax, psutil
-from jaxrl_book.runs.planning.plan import make_plan
+from jaxrl_book.runs.plan import make_plan
 def pool():
     names = {t.id: Path(f"/proc/self/task/{t.id}/comm") for t in psutil.Process().threads()}
     return {thread for thread, name in names.items() if "XLAEigen" in name.read_text()}
@@ -135,12 +135,12 @@ def test_two_processes_equal_one_device_on_the_same_batch(tmp_path):
     script.write_text(
         """
 import functools, sys, jax
-from jaxrl_book.runners.cluster import join_cluster
-from jaxrl_book.runners.devices import Devices
+from jaxrl_book.backend.cluster import join_cluster
+from jaxrl_book.backend.devices import Devices
 index = int(sys.argv[-1])
 join_cluster(sys.argv[2], 2, index)
 from tests.helpers import DISCRETE, assert_close, random_state
-from tests.test_runners import learn, plain_gradient_descent, split_batch, unequal_batch
+from tests.runners.test_runners import learn, plain_gradient_descent, split_batch, unequal_batch
 
 agent, devices = plain_gradient_descent("r2d2"), Devices(1)
 state, batch = random_state(agent, DISCRETE), unequal_batch(agent)
