@@ -24,10 +24,10 @@ class Categorical(struct.PyTreeNode):
     logits: jax.Array
 
     def sample(self, key: jax.Array) -> jax.Array:
-        return jax.random.categorical(require_key(key), self._logits)
+        return jax.random.categorical(require_key(key), self._logits).astype(jnp.int32)
 
     def mode(self) -> jax.Array:
-        return self._logits.argmax(-1)
+        return self._logits.argmax(-1).astype(jnp.int32)
 
     def log_prob(self, action: Any) -> jax.Array:
         expect("action", action, self._logits.shape[:-1])
@@ -73,7 +73,7 @@ class Gaussian(struct.PyTreeNode):
 
     def sample(self, key: jax.Array) -> jax.Array:
         mean, std = self._parameters
-        return mean + std * jax.random.normal(require_key(key), mean.shape)
+        return mean + std * jax.random.normal(require_key(key), mean.shape, mean.dtype)
 
     def mode(self) -> jax.Array:
         return self._parameters[0]
@@ -111,9 +111,9 @@ class SquashedGaussian(struct.PyTreeNode):
     def sample_and_log_prob(self, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Exact even where tanh has rounded the sample to 1. A gradient flows through both."""
         mean, std = Gaussian(self.mean, self.std)._parameters
-        noise = jax.random.normal(require_key(key), mean.shape)
+        noise = jax.random.normal(require_key(key), mean.shape, mean.dtype)
         raw = mean + std * noise
-        log_prob = Gaussian(jnp.zeros_like(mean), jnp.ones(())).log_prob(noise)
+        log_prob = Gaussian(jnp.zeros_like(mean), jnp.ones((), mean.dtype)).log_prob(noise)
         return jnp.tanh(raw), log_prob - jnp.log(std).sum(-1) - _log_slope_of_tanh(raw)
 
     def mode(self) -> jax.Array:

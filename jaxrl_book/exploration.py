@@ -52,7 +52,7 @@ def gaussian(key: jax.Array, action: Any, std: Any, clip: Any = None) -> jax.Arr
     """
     action = floats("action", action, "its dimensions")
     noise = each_or_all("std", std, action.shape[-1:]) * jax.random.normal(
-        require_key(key), action.shape
+        require_key(key), action.shape, action.dtype
     )
     if clip is None:
         return action + noise

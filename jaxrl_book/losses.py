@@ -4,6 +4,7 @@
 by sample, for you to weigh and average. No gradient flows through a target or an advantage.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -49,6 +50,14 @@ class Transition(NamedTuple):
     q_target_next: jax.Array
     q_online_next: jax.Array
     next_action: jax.Array | None = None
+
+    def with_values(self, change: Callable[[jax.Array], jax.Array]) -> "Transition":
+        """With `change` applied to each of the three `q_` arrays."""
+        return self._replace(
+            q_target=change(self.q_target),
+            q_target_next=change(self.q_target_next),
+            q_online_next=change(self.q_online_next),
+        )
 
 
 def td_target(reward: Any, discount: Any, value_next: Any) -> jax.Array:
@@ -164,7 +173,7 @@ def clipped_surrogate(log_ratio: Any, advantage: Any, clip: Any) -> jax.Array:
     return -jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage)
 
 
-def pick(values: jax.Array, action: jax.Array) -> jax.Array:
+def pick(values: Any, action: Any) -> jax.Array:
     """From `values` [..., actions, *rest] and `action` [...], the chosen ones: [..., *rest]."""
     values, shape = floats("values", values, "actions"), np.shape(action)
     if len(shape) >= values.ndim or shape != values.shape[: len(shape)]:

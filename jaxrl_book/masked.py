@@ -111,7 +111,8 @@ def rule_out(values: Any, action_mask: Any) -> jax.Array:
         return jnp.where(legal, values, _RULED_OUT)
     if legal.shape != values.shape[:-1]:
         raise InputError(f"action_mask has shape {legal.shape}; expected {values.shape}")
-    return jnp.where(legal[..., None], values, _RULED_OUT * jnp.linspace(1, 2, values.shape[-1]))
+    falling = _RULED_OUT * jnp.linspace(1, 2, values.shape[-1], dtype=values.dtype)
+    return jnp.where(legal[..., None], values, falling)
 
 
 def never_empty(action_mask: Any) -> jax.Array:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -21,12 +22,14 @@ def floats(name: str, value: Any, *axes: str) -> jax.Array:
     x = array(name, value)
     if x.ndim < len(axes):
         raise InputError(f"{name} has shape {x.shape}; expected an axis for {' and '.join(axes)}")
-    return x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(float)
+    return x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(jnp.float32)
 
 
 def expect(name: str, value: Any, shape: tuple[int, ...]) -> Any:
-    if (found := np.shape(value)) != shape:
-        raise InputError(f"{name} has shape {found}; expected {shape}")
+    try:
+        chex.assert_shape(value if hasattr(value, "shape") else array(name, value), shape)
+    except AssertionError as error:
+        raise InputError(f"{name} has shape {np.shape(value)}; expected {shape}") from error
     return value
 
 

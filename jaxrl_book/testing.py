@@ -1,15 +1,19 @@
 """What the runners expect of any agent, as checks that anyone can run on their own."""
 
+import contextlib
 import functools
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxrl_book import presets
+from jaxrl_book.agents import unused_settings
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.experience import Replayed
 from jaxrl_book.core.spec import Discrete, Spec
@@ -17,10 +21,11 @@ from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.learn_step import LearnStep
+from jaxrl_book.runs.algorithms import preset_lookup
 from jaxrl_book.runs.storage.state_files import load_state, named, save_state
 
 _STREAMS, _TOLERANCE = 8, 1e-4
-_KEY, _OTHER_KEY = np.array([0, 1], np.uint32), np.array([0, 2], np.uint32)
+_KEY = np.array([0, 1], np.uint32)
 
 
 class Broken(Exception):
@@ -30,8 +35,6 @@ class Broken(Exception):
 def check_contract(agent: Agent, spec: Spec) -> list[str]:
     """The names of the checks, all of which passed. Otherwise the error names each that did not."""
     agent.check(spec)
-    if isinstance(agent.optimizer, str):  # Adam would hide a gradient of the wrong size
-        agent = agent.replace(optimizer="sgd", learning_rate=0.01, max_grad_norm=None)
     failures: list[tuple[str, Exception]] = []
     with jax.default_matmul_precision("highest"):
         trial = _Trial(agent, spec)
@@ -41,6 +44,7 @@ def check_contract(agent: Agent, spec: Spec) -> list[str]:
             "invalid rows ignored": trial.ignores_invalid_rows,
             "two devices equal one": trial.spans_devices,
             "save and restore": trial.survives_saving,
+            "settings used": functools.partial(_uses_its_settings, agent, spec),
         }
         for name, check in checks.items():
             try:
@@ -55,8 +59,16 @@ def check_contract(agent: Agent, spec: Spec) -> list[str]:
     return list(checks)
 
 
+def _uses_its_settings(agent: Agent, spec: Spec) -> None:
+    preset = preset_lookup(type(agent), "default")(presets.family(spec))
+    chosen = [name for name, value in agent.given().items() if preset.get(name, ...) != value]
+    unused_settings.check(agent, spec, chosen, _STREAMS)
+
+
 class _Trial:
     def __init__(self, agent: Agent, spec: Spec) -> None:
+        if isinstance(agent.optimizer, str):  # Adam would hide a gradient of the wrong size
+            agent = agent.replace(optimizer="sgd", learning_rate=0.01, max_grad_norm=None)
         self.agent, self.spec = agent, spec
         self.learn = jax.jit(functools.partial(_learn, agent))
 
@@ -64,10 +76,10 @@ class _Trial:
         self.state = _unsettled(jax.jit(lambda key: self.agent.init(key, self.spec))(_KEY))
         self.batch = _batch(self.agent, self.state)
         new, metrics = self.result = self.learn(self.state, self.batch)
-        if _outline(new) != _outline(self.state):
-            raise Broken("update or observe changes the structure, shapes or types of the state")
-        if not all(np.isfinite(x).all() for x in jax.tree.leaves(self.result)):
-            raise Broken("the state or a metric is not finite after an update")
+        with _or_else("update or observe changes the structure, shapes or types of the state"):
+            chex.assert_trees_all_equal_shapes_and_dtypes(new, self.state)
+        with _or_else("the state or a metric is not finite after an update"):
+            chex.assert_tree_all_finite(self.result)
         if "loss" not in metrics or any(np.ndim(value) for value in metrics.values()):
             raise Broken("the metrics must be single numbers, and include 'loss'")
         if not _differences(new.params, self.state.params, 0.0):
@@ -90,9 +102,9 @@ class _Trial:
         spread = jax.jit(jax.vmap(learn, (None, 0), axis_name="devices"))
         results = spread(self.state, _halves(self.batch))
         _expect_same(_member(results, 1), _member(results, 0), "between the devices")
-        loss = jax.jit(lambda key: self.agent.loss(self.state.params, self.state, self.batch, key))
+        loss = jax.jit(lambda k: self.agent.loss(self.state.params, self.state, self.batch, k)[0])
         # Noise that is drawn sample by sample depends on how the samples are shared out.
-        if loss(_KEY)[0] == loss(_OTHER_KEY)[0]:
+        if not jax.export.export(loss)(_KEY).module_kept_var_idx:  # the key is never read
             _expect_same(_member(results, 0), self.result, "from one device's")
 
     def survives_saving(self) -> None:
@@ -147,7 +159,7 @@ def _batch(agent: Agent, state: TrainState) -> Batch:
     carry = agent.initial_carry(spec, _STREAMS)
     rows = jax.tree.map(lambda x: x[:-1], (timestep, jax.random.split(_KEY, shape[0])))
     action, extras = jax.jit(lambda: jax.lax.scan(act, carry, rows)[1])()
-    batch = Batch.of(Trajectory(timestep, action, extras, carry))
+    batch = Batch.of(Trajectory(timestep, action, extras, carry)).replace(is_observed=True)
     batch.check(spec)
     if not isinstance(spec.action, Discrete) and not np.isfinite(action).all():
         raise Broken("act gives an action that is not finite")
@@ -159,7 +171,8 @@ def _halves(batch: Batch) -> Batch:
         return jax.tree.map(lambda x: np.stack(np.split(np.asarray(x), 2, axis)), tree)
 
     rows, carry = batch.trajectory.replace(carry={}), batch.trajectory.carry
-    return Batch(halved(rows, 1).replace(carry=halved(carry, 0)), halved(batch.weight, 0))
+    trajectory = halved(rows, 1).replace(carry=halved(carry, 0))
+    return batch.replace(trajectory=trajectory, weight=halved(batch.weight, 0))
 
 
 def _twice(x: Any) -> jax.Array:
@@ -170,8 +183,12 @@ def _member(tree: Any, index: int) -> Any:
     return jax.tree.map(lambda x: np.asarray(x)[index], tree)
 
 
-def _outline(tree: Any) -> Any:
-    return jax.tree.structure(tree), [(x.shape, x.dtype) for x in jax.tree.leaves(tree)]
+@contextlib.contextmanager
+def _or_else(fault: str) -> Iterator[None]:
+    try:
+        yield
+    except AssertionError as error:
+        raise Broken(fault) from error
 
 
 def _differences(actual: Any, expected: Any, tolerance: float) -> list[str]:
@@ -182,11 +199,10 @@ def _differences(actual: Any, expected: Any, tolerance: float) -> list[str]:
 def _expect_same(actual: Any, expected: Any, how: str) -> None:
     labelled = [{"state": state, "metrics": metrics} for state, metrics in (actual, expected)]
     if names := _differences(labelled[0], labelled[1], _TOLERANCE):
-        raise Broken(
-            f"{names[-1]} differs {how}" + f", as do {len(names) - 1} more" * (len(names) > 1)
-        )
+        others = f", as do {len(names) - 1} more" if len(names) > 1 else ""
+        raise Broken(f"{names[-1]} differs {how}{others}")
 
 
 def _in_a_line(error: Exception) -> str:
     cause = str(error).strip().partition("\n")[0]
-    return cause if isinstance(error, Broken) else f"{type(error).__name__}: {cause}"
+    return cause if isinstance(error, Broken | InputError) else f"{type(error).__name__}: {cause}"

@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+import chex
 import jax
 import numpy as np
 
@@ -88,12 +89,7 @@ def random_batch(agent, spec, seed=0, size=8):
 
 
 def assert_close(actual, expected, tolerance=1e-5):
-    assert jax.tree.structure(actual) == jax.tree.structure(expected)
-    for (path, a), e in zip(
-        jax.tree.leaves_with_path(actual), jax.tree.leaves(expected), strict=True
-    ):
-        name = jax.tree_util.keystr(path)
-        np.testing.assert_allclose(a, e, rtol=tolerance, atol=tolerance, err_msg=name)
+    chex.assert_trees_all_close(actual, expected, rtol=tolerance, atol=tolerance)
 
 
 def same(a, b):

@@ -2,6 +2,7 @@
 
 from jaxrl_book.agents import parts
 from jaxrl_book.agents.base import Acted, Agent, Carry
+from jaxrl_book.settings import MAIN
 
 # isort: split
 # The chapters take those from here, as a user's own would.
@@ -57,6 +58,7 @@ __all__ = [
     "DQN",
     "IMPALA",
     "IQN",
+    "MAIN",
     "PPO",
     "PQN",
     "QRDQN",

@@ -9,9 +9,9 @@ Mnih et al. (2016); Schulman et al. (2016); Graesser and Keng, chapter 6.
 """
 
 import abc
-from typing import Any, Literal
+from typing import Any
 
-import jax
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrl_book import (
@@ -20,6 +20,7 @@ from jaxrl_book import (
     InputError,
     Policy,
     Rollouts,
+    Segment,
     Spec,
     TimeStep,
     TrainState,
@@ -28,66 +29,61 @@ from jaxrl_book import (
     returns,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import actor_critic
+from jaxrl_book.agents import MAIN, Acted, Carry
+from jaxrl_book.agents.parts.actor_critic import ActorCriticAgent, without_last
 
 
-class A2C(actor_critic.CriticFields, Agent):
+class A2C(ActorCriticAgent):
     learning_rate: float = 2e-3
-    final_rate_fraction: float = 0.05
-    activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
     rollout_length: int = 16
-
-    check = actor_critic.check
-    init_params = actor_critic.init_params
-    forward = actor_critic.forward  # type: ignore[assignment]
-    read = actor_critic.read
-    beliefs = actor_critic.beliefs
-    entropy_bonus = actor_critic.entropy_bonus
-    model = actor_critic.network
-    initial_carry = actor_critic.initial_carry
-    advantages = actor_critic.advantages
 
     @property
     def experience(self) -> Rollouts:
         return Rollouts(self.rollout_length)
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
-        return actor_critic.start(self, super().init(key, spec))
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The actor, the critic, and one optimiser for all the weights."""
+        return self.with_return_moments(super().init(key, spec))
 
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
-        pi, carry = actor_critic.step(self, policy, carry, timestep)
+        """Sample from the policy, and keep the sample's log-probability."""
+        pi, carry = self.distribution(policy, carry, timestep)
         action = pi.mode() if greedy else pi.sample(key)
         return action, carry, {"log_prob": pi.log_prob(action)}
 
     @abc.abstractmethod
-    def targets(self, segment: returns.Segment) -> jax.Array:
+    def targets(self, segment: Segment) -> Array:
         """G_t for every step."""
 
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
-        trajectory, valid = batch.trajectory, batch.trajectory.valid
-        pi, segment = self.read(params, state, trajectory)
-        g = stop_gradient((self.target_fn or self.targets)(segment))
-        advantage = self.advantages(g, segment, valid, axis_name)
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
+        t, valid = batch.trajectory, batch.trajectory.valid
+        (pi, v, _), aux = self.forward(params, state, t.carry, t.timestep, key=key, training=True)
+        pi, segment = without_last(pi), self.segment(state, t, v)
+        g = (self.target_fn or self.targets)(segment)
+        advantage = stop_gradient(g - v[:-1])
+        if self.normalize_advantages:
+            advantage = masked.standardize(advantage, valid, axis_name)
 
-        def mean(x: jax.Array) -> jax.Array:
+        def mean(x: Array) -> Array:
             return masked.mean(batch.weight * x, valid, axis_name)
 
-        policy_loss = mean(losses.policy_gradient(pi.log_prob(trajectory.action), advantage))
-        value_loss = mean(losses.td_loss(segment.value[:-1], g))
+        policy_loss = mean(-pi.log_prob(t.action) * advantage)
+        value_loss = mean(losses.td_loss(v[:-1], g))
         entropy = mean(pi.entropy())
         loss = policy_loss + self.value_weight * value_loss - self.entropy_bonus(state) * entropy
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
-        return loss, Info(metrics)
+        return loss, Info(metrics, aux=aux)
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """One optimiser step on a fresh rollout, for actor and critic together."""
+        state = self.begin_update(state, batch, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
 
 
 class A2CNStep(A2C):
@@ -96,6 +92,7 @@ class A2CNStep(A2C):
     n_step: int | None = setting(
         None,
         "Rewards in each return. none takes all up to the end of the rollout.",
+        group=MAIN,
         at_least=1,
         needs={"target_fn": (None,)},
     )
@@ -104,7 +101,7 @@ class A2CNStep(A2C):
         if (self.n_step or 0) > self.rollout_length:
             raise InputError(f"n_step must be at most rollout_length, {self.rollout_length}")
 
-    def targets(self, segment: returns.Segment) -> jax.Array:
+    def targets(self, segment: Segment) -> Array:
         return returns.n_step_returns(segment, self.n_step or len(segment.reward))
 
 
@@ -114,10 +111,11 @@ class A2CGAE(A2C):
     gae_lambda: float = setting(
         0.95,
         "0 trusts the critic, 1 trusts the rewards.",
+        group=MAIN,
         at_least=0,
         at_most=1,
         needs={"target_fn": (None,)},
     )
 
-    def targets(self, segment: returns.Segment) -> jax.Array:
+    def targets(self, segment: Segment) -> Array:
         return returns.lambda_returns(segment, self.gae_lambda)

@@ -5,6 +5,9 @@
     loss   = mean cross_entropy(target, p(s, a))
 
 The paper has n = 1, and the default here is 3. Bellemare, Dabney and Munos (2017).
+
+One iteration: act for `train_every` steps, and store them in replay. After `warmup_steps`, also
+sample a batch, take one optimiser step on its loss, and sync the target network if that is due.
 """
 
 from typing import Any
@@ -12,6 +15,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.lax import stop_gradient
 from jax.scipy.special import xlogy
 
@@ -25,65 +29,47 @@ from jaxrl_book import (
     Spec,
     TimeStep,
     TrainState,
-    Transition,
     losses,
     masked,
+    networks,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import (
-    exploration,
-    noisy_layers,
-    passes,
-    q_values,
-    replay,
-    target_network,
-)
+from jaxrl_book.agents import Acted, Carry
+from jaxrl_book.agents.parts import exploration, random_shifts, replay, target_network
+from jaxrl_book.agents.parts.q_replay import ReplayValueAgent
+from jaxrl_book.agents.parts.q_values import of_legal
 from jaxrl_book.losses import pick
 
 
-class C51(
-    replay.Fields,
-    q_values.NStepFields,
-    target_network.Fields,
-    exploration.Fields,
-    passes.Fields,
-    Agent,
-):
+class C51(ReplayValueAgent):
     """Categorical distributional Q-learning."""
 
-    final_rate_fraction: float = 0.05
-    n_step: int = 3
     num_atoms: int = setting(51, "Points in the support.", at_least=2)
     v_min: float = setting(-100.0, "Lowest return that can be represented.")
     v_max: float = setting(100.0, "Highest return that can be represented.")
-
-    check = passes.check
-    n_step_transition = q_values.n_step_transition
-    target_params = target_network.params
-    initial_carry = exploration.initial_carry
-    explore = exploration.choose
-    epsilon = exploration.epsilon
 
     def validate(self) -> None:
         if type(self.v_min) is type(self.v_max) is float and self.v_min >= self.v_max:
             raise InputError(f"v_min ({self.v_min}) must be below v_max ({self.v_max})")
 
     @property
-    def atoms(self) -> jax.Array:
-        return jnp.linspace(self.v_min, self.v_max, self.num_atoms)
+    def atoms(self) -> Array:
+        return jnp.linspace(self.v_min, self.v_max, self.num_atoms, dtype=jnp.float32)
 
     @property
     def experience(self) -> Replayed:
+        """Every `train_every` steps, `batch_size` windows of `n_step` steps from replay."""
         return replay.experience(self, self.n_step)
 
     def model(self, spec: Spec) -> nn.Module:
-        return q_values.network(self, spec, self.num_atoms)
+        """From observations to logits, [..., actions, atoms]."""
+        return networks.QNetwork(self.torso(spec), self.head(spec, self.num_atoms))
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The online network, its optimiser, and a copy as the target network."""
         return target_network.start(self, super().init(key, spec))
 
-    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
+    def action_values(self, policy: Policy, obs: Any) -> Array:
         return nn.softmax(self.forward(policy.params, policy, obs)) @ self.atoms
 
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
@@ -91,41 +77,50 @@ class C51(
         return Beliefs.of_distribution(self.atoms, masses)
 
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
-        policy = policy if greedy else noisy_layers.acting(self, policy, key)
+        """The legal action of highest Q, or by default with chance epsilon a random one."""
+        policy = policy if greedy else self.noisy_policy(policy, key)
         q = self.action_values(policy, timestep.obs)
         index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
-    def categorical_target(self, t: Transition, atoms: jax.Array) -> jax.Array:
-        chooser = t.q_online_next if self.double_q else t.q_target_next
-        return losses.categorical_target(t.reward, t.discount, t.q_target_next, atoms, chooser)
-
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
-        valid = batch.trajectory.valid[0]
-        logits, t, aux_loss = passes.over_window(
-            self, params, state, batch.trajectory, key, axis_name
-        )
-        t = t._replace(
-            q_target=nn.softmax(t.q_target),
-            q_target_next=nn.softmax(t.q_target_next),
-            q_online_next=nn.softmax(t.q_online_next),
-        )
-        target = stop_gradient((self.target_fn or self.categorical_target)(t, self.atoms))
-        taken = pick(logits, t.action)
-        cross_entropy = losses.cross_entropy(taken, target)
-        loss = masked.mean(batch.weight * (cross_entropy + aux_loss), valid, axis_name)
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
+        w = replay.window(self, batch.trajectory, self.n_step)  # its n steps as one transition
+        slow, keys = target_network.params(self, params, state), jax.random.split(key, 3)
+        z = self.atoms
 
+        logits, aux = self.forward(params, state, w.obs, key=keys[0], training=True)
+        logits = pick(logits, state.spec.discrete().to_index(w.action))
+        p_next = chooser = nn.softmax(self.forward(slow, state, w.next_obs, key=keys[1]))
+        if self.double_q:
+            online = self.forward(stop_gradient(params), state, w.next_obs, key=keys[2])
+            chooser = nn.softmax(online)
+        best = of_legal(state, chooser @ z, w.next_action_mask).argmax(-1)
+        moved = w.reward[:, None] + w.discount[:, None] * z  # discount is gamma^n, or 0 at the end
+        target = losses.project(moved, pick(p_next, best), z)
+        if self.target_fn is not None:
+            t = self.transition(params, state, w, key).with_values(nn.softmax)
+            target = stop_gradient(self.target_fn(t, z))
+
+        cross_entropy = losses.cross_entropy(logits, target)
+        loss = masked.mean(batch.weight * cross_entropy, w.valid, axis_name)
         # The priority is the part of the loss that learning can remove: the KL divergence.
         kl = jnp.maximum(cross_entropy + xlogy(target, target).sum(-1), 0.0)
-        q = jnp.exp(nn.log_softmax(taken)) @ self.atoms
-        metrics = {"q": masked.mean(q, valid, axis_name)}
-        return loss, Info(metrics, (target @ self.atoms - q) * valid, priorities=kl * valid)
+        q = jnp.exp(nn.log_softmax(logits)) @ z
+        metrics = {"q": masked.mean(q, w.valid, axis_name)}
+        return loss, Info(metrics, (target @ z - q) * w.valid, priorities=kl * w.valid, aux=aux)
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        state = self.begin_update(state, batch, key, axis_name)
+        batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+
+    def apply(self, state: TrainState, grads: Any) -> TrainState:
+        """Step, and copy the weights to the target network if `target_period` has passed."""
+        return self.sync_target(self.optimizer_step(state, grads))

@@ -4,8 +4,8 @@ The maximum of noisy estimates is too high on average. Let one network choose an
 
     target = r + gamma Q_target(s', argmax_a' Q_online(s', a'))
 
-That is DQN with another target, `dqn.double_q_target`. Prioritised replay is DQN with other
-experience: sample i is drawn with probability P(i), and weighted to undo the bias.
+That is the `double_q` line of `DQN.loss`. Prioritised replay is DQN with other experience: it
+samples i with probability P(i), and weighs it in the loss to undo the bias.
 
     P(i) ~ (|td_error_i| + floor)^alpha        weight_i = (N P(i))^-beta / max weight
 

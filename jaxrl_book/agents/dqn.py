@@ -6,12 +6,16 @@
 The textbook's DQN has n = 1. Its target does not depend on who acted, so old experience can be
 replayed. The default here is n = 3, which is a little biased by older policies and learns faster.
 Mnih et al. (2015); Graesser and Keng, chapter 4.
+
+One iteration: act for `train_every` steps, and store them in replay. After `warmup_steps`, also
+sample a batch, take one optimiser step on its loss, and sync the target network if that is due.
 """
 
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrl_book import (
@@ -22,88 +26,71 @@ from jaxrl_book import (
     Spec,
     TimeStep,
     TrainState,
-    Transition,
     losses,
     masked,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import (
-    exploration,
-    noisy_layers,
-    passes,
-    q_values,
-    replay,
-    target_network,
-)
+from jaxrl_book.agents import Acted, Carry
+from jaxrl_book.agents.parts import exploration, random_shifts, replay, target_network
+from jaxrl_book.agents.parts.q_replay import ReplayValueAgent
+from jaxrl_book.agents.parts.q_values import of_legal
 from jaxrl_book.losses import pick
 
 
-def q_learning_target(t: Transition) -> jax.Array:
-    return losses.q_learning_target(t.reward, t.discount, t.q_target_next)
-
-
-def double_q_target(t: Transition) -> jax.Array:
-    return losses.double_q_target(t.reward, t.discount, t.q_target_next, t.q_online_next)
-
-
-class DQN(
-    replay.Fields,
-    q_values.NStepFields,
-    target_network.Fields,
-    exploration.Fields,
-    passes.Fields,
-    Agent,
-):
+class DQN(ReplayValueAgent):
     """Q-learning from replayed experience."""
 
-    final_rate_fraction: float = 0.05
-    n_step: int = 3
     huber_delta: float | None = setting(
         None, "Use the Huber loss, which is linear beyond this error.", above=0
     )
 
-    check = passes.check
-    model = q_values.network
-    n_step_transition = q_values.n_step_transition
-    target_params = target_network.params
-    initial_carry = exploration.initial_carry
-    explore = exploration.choose
-    epsilon = exploration.epsilon
-
     @property
     def experience(self) -> Replayed:
+        """Every `train_every` steps, `batch_size` windows of `n_step` steps from replay."""
         return replay.experience(self, self.n_step)
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The online network, its optimiser, and a copy as the target network."""
         return target_network.start(self, super().init(key, spec))
 
-    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
-        return self.forward(policy.params, policy, obs)
-
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
-        policy = policy if greedy else noisy_layers.acting(self, policy, key)
+        """The legal action of highest Q, or by default with chance epsilon a random one."""
+        policy = policy if greedy else self.noisy_policy(policy, key)
         q = self.action_values(policy, timestep.obs)
         index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
-        valid = batch.trajectory.valid[0]
-        q, t, aux_loss = passes.over_window(self, params, state, batch.trajectory, key, axis_name)
-        target_fn = self.target_fn or (double_q_target if self.double_q else q_learning_target)
-        q_taken, target = pick(q, t.action), stop_gradient(target_fn(t))
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
+        w = replay.window(self, batch.trajectory, self.n_step)  # its n steps as one transition
+        slow, keys = target_network.params(self, params, state), jax.random.split(key, 3)
 
-        errors = losses.td_loss(q_taken, target, self.huber_delta)
-        loss = masked.mean(batch.weight * (errors + aux_loss), valid, axis_name)
-        td_error = (target - q_taken) * valid
-        metrics = {"q": masked.mean(q_taken, valid, axis_name)}
-        return loss, Info(metrics, td_error, priorities=jnp.abs(td_error))
+        q, aux = self.forward(params, state, w.obs, key=keys[0], training=True)
+        q = pick(q, state.spec.discrete().to_index(w.action))
+        q_next = chooser = self.forward(slow, state, w.next_obs, key=keys[1])
+        if self.double_q:
+            chooser = self.forward(stop_gradient(params), state, w.next_obs, key=keys[2])
+        best = of_legal(state, chooser, w.next_action_mask).argmax(-1)
+        target = w.reward + w.discount * pick(q_next, best)  # discount is gamma^n, or 0 at the end
+        if self.target_fn is not None:
+            target = stop_gradient(self.target_fn(self.transition(params, state, w, key)))
+
+        errors = losses.td_loss(q, target, self.huber_delta)
+        loss = masked.mean(batch.weight * errors, w.valid, axis_name)
+        td_error, metrics = (target - q) * w.valid, {"q": masked.mean(q, w.valid, axis_name)}
+        return loss, Info(metrics, td_error, priorities=jnp.abs(td_error), aux=aux)
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        state = self.begin_update(state, batch, key, axis_name)
+        batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+
+    def apply(self, state: TrainState, grads: Any) -> TrainState:
+        """Step, and copy the weights to the target network if `target_period` has passed."""
+        return self.sync_target(self.optimizer_step(state, grads))

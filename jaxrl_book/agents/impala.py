@@ -10,11 +10,9 @@ actors never wait for the newest policy. Without, mu is pi, and v is the n-step 
 Espeholt et al. (2018).
 """
 
-from typing import Any, Literal
+from typing import Any
 
-import flax.linen as nn
-import jax
-import jax.numpy as jnp
+from jax import Array
 
 from jaxrl_book import (
     Batch,
@@ -29,18 +27,15 @@ from jaxrl_book import (
     returns,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import (
-    actor_critic,
-)
+from jaxrl_book.agents import Acted, Carry
+from jaxrl_book.agents.parts.actor_critic import ActorCriticAgent, without_last
 
 
-class IMPALA(actor_critic.CriticFields, Agent):
+class IMPALA(ActorCriticAgent):
     """Importance-weighted actor-critic, for actors that lag behind the learner."""
 
     final_rate_fraction: float = 0.0
     max_grad_norm: float | None = 40.0
-    activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
     rollout_length: int = 20
     normalize_rewards: bool = True
     max_rho: float = setting(1.0, "Limit on the ratio that weighs each step.", above=0)
@@ -52,61 +47,53 @@ class IMPALA(actor_critic.CriticFields, Agent):
     )
     lstm_size: int | None = setting(None, "Put an LSTM after each torso.", at_least=1)
 
-    check = actor_critic.check
-    init_params = actor_critic.init_params
-    forward = actor_critic.forward  # type: ignore[assignment]
-    read = actor_critic.read
-    beliefs = actor_critic.beliefs
-    entropy_bonus = actor_critic.entropy_bonus
-
     @property
     def experience(self) -> Rollouts:
         return Rollouts(self.rollout_length)
 
-    def model(self, spec: Spec) -> nn.Module:
-        return actor_critic.network(self, spec, self.lstm_size)
+    @property
+    def memory_size(self) -> int | None:
+        return self.lstm_size
 
-    def initial_carry(self, spec: Spec, streams: int) -> Carry:
-        return actor_critic.initial_carry(self, spec, streams, self.lstm_size)
-
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
-        return actor_critic.start(self, super().init(key, spec))
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The actor, the critic, and one optimiser for all the weights."""
+        return self.with_return_moments(super().init(key, spec))
 
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
-        pi, carry = actor_critic.step(self, policy, carry, timestep)
+        """Sample from the policy, and keep the sample's log-probability."""
+        pi, carry = self.distribution(policy, carry, timestep)
         action = pi.mode() if greedy else pi.sample(key)
         return action, carry, {"log_prob": pi.log_prob(action)}
 
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
-        trajectory, valid = batch.trajectory, batch.trajectory.valid
-        pi, segment = self.read(params, state, trajectory)
-        log_prob = pi.log_prob(trajectory.action)
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
+        t, valid = batch.trajectory, batch.trajectory.valid
+        (pi, v, _), aux = self.forward(params, state, t.carry, t.timestep, key=key, training=True)
+        pi, segment = without_last(pi), self.segment(state, t, v)
+        log_prob = pi.log_prob(t.action)
         # Data without recorded log-probabilities is taken to come from the current policy.
-        log_ratio = log_prob - trajectory.extras.get("log_prob", log_prob)
+        log_ratio = log_prob - t.extras.get("log_prob", log_prob)
         if self.target_fn is None:
-            v = returns.vtrace(segment, log_ratio, self.max_rho, self.max_c)
+            target = returns.vtrace(segment, log_ratio, self.max_rho, self.max_c)
         else:
-            v = self.target_fn(segment)
-        advantage = returns.vtrace_advantages(segment, log_ratio, v, self.max_rho)
+            target = self.target_fn(segment)
+        advantage = returns.vtrace_advantages(segment, log_ratio, target, self.max_rho)
         if self.normalize_advantages:
             advantage = masked.standardize(advantage, valid, axis_name)
 
-        squared_error = losses.td_loss(segment.value[:-1], v)
-        steps = losses.policy_gradient(log_prob, advantage)
-        steps += self.value_weight * squared_error - self.entropy_bonus(state) * pi.entropy()
-        seen = {
-            "value_loss": squared_error,
-            "entropy": pi.entropy(),
-            "log_ratio": jnp.abs(log_ratio),
-        }
+        squared_error = losses.td_loss(v[:-1], target)
+        steps = -log_prob * advantage + self.value_weight * squared_error
+        steps -= self.entropy_bonus(state) * pi.entropy()
+        seen = {"value_loss": squared_error, "entropy": pi.entropy(), "log_ratio": abs(log_ratio)}
         metrics = {name: masked.mean(x, valid, axis_name) for name, x in seen.items()}
-        return masked.batch_sum(batch.weight * steps, valid, axis_name), Info(metrics)
+        return masked.batch_sum(batch.weight * steps, valid, axis_name), Info(metrics, aux=aux)
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """One optimiser step on a rollout, whichever policy collected it."""
+        state = self.begin_update(state, batch, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)

@@ -14,6 +14,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrl_book import (
@@ -25,38 +26,23 @@ from jaxrl_book import (
     Spec,
     TimeStep,
     TrainState,
-    Transition,
     losses,
     masked,
     networks,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import (
-    exploration,
-    noisy_layers,
-    q_values,
-    random_shifts,
-    replay,
-    target_network,
-)
+from jaxrl_book.agents import Acted, Carry
+from jaxrl_book.agents.parts import exploration, random_shifts, replay, target_network
+from jaxrl_book.agents.parts.q_replay import ReplayValueAgent
+from jaxrl_book.agents.parts.q_values import of_legal
+from jaxrl_book.losses import pick
 
 _SAMPLES = {"at_least": 1, "at_most": 10_000}
 
 
-class IQN(
-    replay.Fields,
-    q_values.NStepFields,
-    target_network.Fields,
-    exploration.Fields,
-    noisy_layers.Fields,
-    random_shifts.Fields,
-    Agent,
-):
+class IQN(ReplayValueAgent):
     """Distributional Q-learning with an implicit quantile network."""
 
-    final_rate_fraction: float = 0.05
-    n_step: int = 3
     num_samples: int = setting(8, "Levels at which each prediction is trained.", **_SAMPLES)
     target_samples: int = setting(8, "Levels in each target.", **_SAMPLES)
     policy_samples: int = setting(8, "Levels averaged to choose an action.", **_SAMPLES)
@@ -68,84 +54,87 @@ class IQN(
         1.0, "The loss is quadratic within this error. none is plain quantile regression.", above=0
     )
 
-    check = q_values.check
-    initial_carry = exploration.initial_carry
-    explore = exploration.choose
-
     @property
     def experience(self) -> Replayed:
+        """Every `train_every` steps, `batch_size` windows of `n_step` steps from replay."""
         return replay.experience(self, self.n_step)
 
     def model(self, spec: Spec) -> nn.Module:
-        head = networks.QHead(
-            spec.discrete().count, self.style, self.dueling, None, self.head_sizes
-        )
+        head = self.head(spec, sizes=self.head_sizes)
         return networks.ImplicitQNetwork(self.torso(spec), head, self.num_cosines)
 
-    def init_params(self, key: jax.Array, spec: Spec) -> Any:
+    def init_params(self, key: Array, spec: Spec) -> Any:
         return self.model(spec).init(key, spec.zero_obs(1), jnp.zeros((1, 1)))["params"]
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The online network, its optimiser, and a copy as the target network."""
         return target_network.start(self, super().init(key, spec))
 
     def forward(
-        self, params: Any, policy: Policy | TrainState, obs: Any, taus: jax.Array | None = None
+        self,
+        params: Any,
+        policy: Policy | TrainState,
+        obs: Any,
+        taus: Array | None = None,
+        *,
+        key: Array | None = None,
+        training: bool = False,
     ) -> Any:
         """[..., actions, N] at `taus` [..., N], or else at `policy_samples` even levels."""
         if taus is None:
-            taus = (jnp.arange(self.policy_samples) + 0.5) / self.policy_samples
-        return self.model(policy.spec).apply({"params": params}, self.inputs(policy, obs), taus)
+            taus = (jnp.arange(self.policy_samples, dtype=jnp.float32) + 0.5) / self.policy_samples
+        model, inputs = self.model(policy.spec), self.inputs(policy, obs)
+        return self.apply_model(model, params, inputs, taus, key=key, training=training)
 
-    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
+    def action_values(self, policy: Policy, obs: Any) -> Array:
         return self.forward(policy.params, policy, obs).mean(-1)
 
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
         return Beliefs.of_distribution(self.forward(state.params, state, timestep.obs))
 
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
-        policy = policy if greedy else noisy_layers.acting(self, policy, key)
+        """The legal action of highest Q, or by default with chance epsilon a random one."""
+        policy = policy if greedy else self.noisy_policy(policy, key)
         q = self.action_values(policy, timestep.obs)
         index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
         w, keys = replay.window(self, batch.trajectory, self.n_step), jax.random.split(key, 4)
         sizes = self.num_samples, self.target_samples, self.policy_samples
         rows = masked.row_keys(keys[0], len(w.valid), axis_name)
-        levels = jax.vmap(lambda key: jax.random.uniform(key, (sum(sizes),)))(rows)
-        taus, target_taus, policy_taus = jnp.split(levels, [sizes[0], sum(sizes[:2])], axis=-1)
+        levels = jax.vmap(lambda key: jax.random.uniform(key, (sum(sizes),), jnp.float32))(rows)
+        tau_i, tau_j, tau_k = jnp.split(levels, [sizes[0], sum(sizes[:2])], axis=-1)
+        slow = self.with_noise(target_network.params(self, params, state), keys[1])
 
-        slow = noisy_layers.draw(self, target_network.params(self, params, state), keys[1])
-        frozen = noisy_layers.draw(self, stop_gradient(params), keys[2])
-        t = Transition(
-            action=state.spec.discrete().to_index(w.action),
-            reward=w.reward,
-            discount=w.discount,
-            q_target=self.forward(slow, state, w.obs, target_taus),
-            q_target_next=self.forward(slow, state, w.next_obs, target_taus),
-            q_online_next=self.forward(frozen, state, w.next_obs, target_taus),
-        )
-        t = q_values.among_legal(state, t, w)
-        if self.target_fn is None:
-            z = self.forward(frozen if self.double_q else slow, state, w.next_obs, policy_taus)
-            chooser = q_values.of_legal(state, z, w.next_action_mask)
-            target = losses.quantile_target(t.reward, t.discount, t.q_target_next, chooser)
-        else:
-            target = self.target_fn(t)
+        z, aux = self.forward(params, state, w.obs, tau_i, key=keys[3], training=True)
+        z = pick(z, state.spec.discrete().to_index(w.action))
+        z_next = self.forward(slow, state, w.next_obs, tau_j)
+        chooser = self.with_noise(stop_gradient(params), keys[2]) if self.double_q else slow
+        q_next = self.forward(chooser, state, w.next_obs, tau_k).mean(-1)
+        best = of_legal(state, q_next, w.next_action_mask).argmax(-1)
+        target = w.reward[:, None] + w.discount[:, None] * pick(z_next, best)
+        if self.target_fn is not None:
+            target = self.target_fn(self.transition(params, state, w, key, tau_j))
 
-        obs = random_shifts.shifted(self, state.spec, w.obs, key, axis_name)
-        z = self.forward(noisy_layers.draw(self, params, keys[3]), state, obs, taus)
-        taken = losses.pick(z, t.action)
-        errors = losses.quantile_loss(taken, taus, target, self.kappa)
-        loss, q = masked.mean(batch.weight * errors, w.valid, axis_name), taken.mean(-1)
-        metrics = {"q": masked.mean(q, w.valid, axis_name)}
-        return loss, Info(metrics, (target.mean(-1) - q) * w.valid, priorities=errors * w.valid)
+        errors = losses.quantile_loss(z, tau_i, target, self.kappa)
+        loss = masked.mean(batch.weight * errors, w.valid, axis_name)
+        td_error = (target.mean(-1) - z.mean(-1)) * w.valid
+        metrics = {"q": masked.mean(z.mean(-1), w.valid, axis_name)}
+        return loss, Info(metrics, td_error, priorities=errors * w.valid, aux=aux)
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        state = self.begin_update(state, batch, key, axis_name)
+        batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+
+    def apply(self, state: TrainState, grads: Any) -> TrainState:
+        """Step, and copy the weights to the target network if `target_period` has passed."""
+        return self.sync_target(self.optimizer_step(state, grads))

@@ -11,12 +11,12 @@ import dataclasses
 from typing import Any
 
 import jax
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrl_book import (
     Batch,
     Info,
-    InputError,
     Policy,
     Rollouts,
     Segment,
@@ -29,22 +29,25 @@ from jaxrl_book import (
     returns,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import (
-    exploration,
-    minibatches,
-    q_values,
+from jaxrl_book.agents import MAIN, Acted, Carry
+from jaxrl_book.agents.parts import exploration, minibatches
+from jaxrl_book.agents.parts.q_values import (
+    ValueAgent,
+    of_legal,
 )
+from jaxrl_book.losses import pick
 
 
-class PQN(minibatches.Fields, q_values.Fields, exploration.Fields, Agent):
+class PQN(minibatches.Fields, ValueAgent):
     """Parallelised Q-learning from fresh rollouts."""
 
     optimizer = "radam"
     final_rate_fraction: float = 0.0
     max_grad_norm: float | None = 10.0
     layer_norm: bool = True
-    rollout_length: int = setting(32, "Steps per environment in each update.", at_least=1)
+    rollout_length: int = setting(
+        32, "Steps per environment in each update.", group=MAIN, at_least=1
+    )
     q_lambda: float = setting(
         0.65,
         "0 trusts the next value, 1 trusts the rewards.",
@@ -53,17 +56,8 @@ class PQN(minibatches.Fields, q_values.Fields, exploration.Fields, Agent):
         needs={"target_fn": (None,)},
     )
 
-    check = q_values.check
-    model = q_values.network
-    initial_carry = exploration.initial_carry
-    explore = exploration.choose
-
     def validate(self) -> None:
-        if self.rollout_length % self.minibatches:
-            raise InputError(
-                f"minibatches ({self.minibatches}) must divide rollout_length "
-                f"({self.rollout_length})"
-            )
+        minibatches.check(self.minibatches, self.rollout_length)
 
     @property
     def experience(self) -> Rollouts:
@@ -74,16 +68,14 @@ class PQN(minibatches.Fields, q_values.Fields, exploration.Fields, Agent):
         """`layer_norm` covers the convolutions too."""
         return dataclasses.replace(super().style, conv_norm=self.layer_norm)
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
-        """There is no target network to add."""
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """One Q-network and its optimiser. It bootstraps from itself."""
         return super().init(key, spec)
 
-    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
-        return self.forward(policy.params, policy, obs)
-
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
+        """The legal action of highest Q, or by default with chance epsilon a random one."""
         q = self.action_values(policy, timestep.obs)
         index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
@@ -92,34 +84,28 @@ class PQN(minibatches.Fields, q_values.Fields, exploration.Fields, Agent):
         """The batch, with G in its extras."""
         t = batch.trajectory
         q = self.action_values(state.policy, t.timestep.obs)
-        q = q_values.of_legal(state, q, t.timestep.action_mask)
-        segment = Segment(self.rewards(t.timestep)[1:], t.discounts(self.gamma), t.continues, q)
+        best = of_legal(state, q, t.timestep.action_mask).max(-1)
+        segment = Segment(self.rewards(t.timestep)[1:], t.discounts(self.gamma), t.continues, best)
         if self.target_fn is None:
-            g = returns.q_lambda_returns(segment, self.q_lambda)
+            g = returns.lambda_returns(segment, self.q_lambda)
         else:
-            g = self.target_fn(segment._replace(value=q.max(-1)))
+            g = self.target_fn(segment)
         return batch.replace(trajectory=t.replace(extras=t.extras | {"target": stop_gradient(g)}))
 
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
         t = batch.trajectory
         t = t if "target" in t.extras else self.with_targets(state, batch).trajectory
-        values = self.forward(params, state, jax.tree.map(lambda x: x[:-1], t.timestep.obs))
-        q = losses.pick(values, state.spec.discrete().to_index(t.action))
-        errors = 0.5 * losses.td_loss(q, t.extras["target"])
-        metrics = {"q": masked.mean(q, t.valid, axis_name)}
-        loss = masked.mean(batch.weight * errors, t.valid, axis_name)
-        return loss, Info(metrics, (t.extras["target"] - q) * t.valid)
+        obs, g = jax.tree.map(lambda x: x[:-1], t.timestep.obs), t.extras["target"]
+        q, aux = self.forward(params, state, obs, key=key, training=True)
+        q = pick(q, state.spec.discrete().to_index(t.action))
+        loss = masked.mean(batch.weight * 0.5 * losses.td_loss(q, g), t.valid, axis_name)
+        return loss, Info({"q": masked.mean(q, t.valid, axis_name)}, (g - q) * t.valid, aux=aux)
 
     def update(
-        self, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """`epochs * minibatches` optimiser steps, each on `loss`."""
-        self.check_batch(state, batch, key)
+        """Fix G. Then, `epochs` times, shuffle the steps and descend `loss` on each minibatch."""
+        state = self.begin_update(state, batch, key, axis_name)
         return minibatches.over_steps(self, state, self.with_targets(state, batch), key, axis_name)

@@ -13,6 +13,8 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import Array
+from jax.lax import stop_gradient
 
 from jaxrl_book import (
     Batch,
@@ -23,89 +25,88 @@ from jaxrl_book import (
     Spec,
     TimeStep,
     TrainState,
-    Transition,
     losses,
     masked,
+    networks,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import (
-    exploration,
-    noisy_layers,
-    passes,
-    q_values,
-    replay,
-    target_network,
-)
+from jaxrl_book.agents import Acted, Carry
+from jaxrl_book.agents.parts import exploration, random_shifts, replay, target_network
+from jaxrl_book.agents.parts.q_replay import ReplayValueAgent
+from jaxrl_book.agents.parts.q_values import of_legal
+from jaxrl_book.losses import pick
 
 
-class QRDQN(
-    replay.Fields,
-    q_values.NStepFields,
-    target_network.Fields,
-    exploration.Fields,
-    passes.Fields,
-    Agent,
-):
+class QRDQN(ReplayValueAgent):
     """Distributional Q-learning by quantile regression."""
 
-    final_rate_fraction: float = 0.05
-    n_step: int = 3
     num_quantiles: int = setting(16, "Values learnt for each action.", at_least=1, at_most=10_000)
     kappa: float | None = setting(
         1.0, "The loss is quadratic within this error. none is plain quantile regression.", above=0
     )
 
-    check = passes.check
-    n_step_transition = q_values.n_step_transition
-    initial_carry = exploration.initial_carry
-    explore = exploration.choose
-
     @property
-    def taus(self) -> jax.Array:
-        return (jnp.arange(self.num_quantiles) + 0.5) / self.num_quantiles
+    def taus(self) -> Array:
+        return (jnp.arange(self.num_quantiles, dtype=jnp.float32) + 0.5) / self.num_quantiles
 
     @property
     def experience(self) -> Replayed:
+        """Every `train_every` steps, `batch_size` windows of `n_step` steps from replay."""
         return replay.experience(self, self.n_step)
 
     def model(self, spec: Spec) -> nn.Module:
-        return q_values.network(self, spec, self.num_quantiles)
+        """From observations to values, [..., actions, quantiles]."""
+        return networks.QNetwork(self.torso(spec), self.head(spec, self.num_quantiles))
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The online network, its optimiser, and a copy as the target network."""
         return target_network.start(self, super().init(key, spec))
 
-    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
+    def action_values(self, policy: Policy, obs: Any) -> Array:
         return self.forward(policy.params, policy, obs).mean(-1)
 
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
         return Beliefs.of_distribution(self.forward(state.params, state, timestep.obs))
 
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
-        policy = policy if greedy else noisy_layers.acting(self, policy, key)
+        """The legal action of highest Q, or by default with chance epsilon a random one."""
+        policy = policy if greedy else self.noisy_policy(policy, key)
         q = self.action_values(policy, timestep.obs)
         index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
-    def quantile_target(self, t: Transition) -> jax.Array:
-        chooser = t.q_online_next if self.double_q else t.q_target_next
-        return losses.quantile_target(t.reward, t.discount, t.q_target_next, chooser)
-
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
-        valid = batch.trajectory.valid[0]
-        z, t, aux_loss = passes.over_window(self, params, state, batch.trajectory, key, axis_name)
-        taken, target = losses.pick(z, t.action), (self.target_fn or self.quantile_target)(t)
-        errors = losses.quantile_loss(taken, self.taus, target, self.kappa)
-        loss = masked.mean(batch.weight * (errors + aux_loss), valid, axis_name)
-        q = taken.mean(-1)
-        metrics = {"q": masked.mean(q, valid, axis_name)}
-        return loss, Info(metrics, (target.mean(-1) - q) * valid, priorities=errors * valid)
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
+        w = replay.window(self, batch.trajectory, self.n_step)
+        slow, keys = target_network.params(self, params, state), jax.random.split(key, 3)
+
+        z, aux = self.forward(params, state, w.obs, key=keys[0], training=True)
+        z = pick(z, state.spec.discrete().to_index(w.action))
+        z_next = chooser = self.forward(slow, state, w.next_obs, key=keys[1])
+        if self.double_q:
+            chooser = self.forward(stop_gradient(params), state, w.next_obs, key=keys[2])
+        best = of_legal(state, chooser.mean(-1), w.next_action_mask).argmax(-1)
+        target = w.reward[:, None] + w.discount[:, None] * pick(z_next, best)
+        if self.target_fn is not None:
+            target = self.target_fn(self.transition(params, state, w, key))
+
+        errors = losses.quantile_loss(z, self.taus, target, self.kappa)
+        loss = masked.mean(batch.weight * errors, w.valid, axis_name)
+        td_error = (target.mean(-1) - z.mean(-1)) * w.valid
+        metrics = {"q": masked.mean(z.mean(-1), w.valid, axis_name)}
+        return loss, Info(metrics, td_error, priorities=errors * w.valid, aux=aux)
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        state = self.begin_update(state, batch, key, axis_name)
+        batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+
+    def apply(self, state: TrainState, grads: Any) -> TrainState:
+        """Step, and copy the weights to the target network if `target_period` has passed."""
+        return self.sync_target(self.optimizer_step(state, grads))

@@ -16,6 +16,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrl_book import (
@@ -31,28 +32,26 @@ from jaxrl_book import (
     Trajectory,
     losses,
     masked,
+    networks,
     returns,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.dqn import double_q_target, q_learning_target
-from jaxrl_book.agents.parts import exploration, q_values, replay, target_network
+from jaxrl_book.agents import MAIN, Acted, Carry
+from jaxrl_book.agents.parts import exploration, replay, target_network
+from jaxrl_book.agents.parts.q_values import (
+    ValueAgent,
+    one_step_transitions,
+)
 from jaxrl_book.losses import pick, rescale, unrescale
-from jaxrl_book.networks import LSTM, QHead, empty_memory
 from jaxrl_book.networks.q import RecurrentQNetwork
 
 
-class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, exploration.Fields, Agent):
+class R2D2(replay.Fields, target_network.Fields, ValueAgent):
     """Recurrent replay distributed DQN."""
 
-    final_rate_fraction: float = 0.05
     max_grad_norm: float | None = 10.0
     hidden_sizes: tuple[int, ...] | None = (64,)
     dueling: bool = True
-    double_q: bool = True
-    n_step: int = setting(
-        5, "Rewards in each target before it bootstraps.", at_least=1, within="trace_length"
-    )
     batch_size: int = 32
     train_every: int = 64
     target_period: int = 50
@@ -62,6 +61,10 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
     priority_exponent: float = 0.9
     importance_exponent: float = 0.6
     final_importance_exponent: float = 0.6
+    n_step: int = setting(5, "Rewards in each target before it bootstraps.", group=MAIN, at_least=1)
+    double_q: bool = setting(
+        True, "The online network picks the next action.", needs={"target_fn": (None,)}
+    )
     lstm_size: int = setting(64, "Units in the LSTM.", at_least=1)
     head_sizes: tuple[int, ...] = setting((), "Dense layers after the LSTM.", at_least=1)
     feed_back: bool = setting(True, "Feed the LSTM the last action and reward.")
@@ -73,36 +76,32 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
         0.9, "Eta.", at_least=0, at_most=1, needs={"prioritized": (True,)}
     )
 
-    check = q_values.check
-    one_step_transitions = q_values.one_step_transitions
-    target_params = target_network.params
-    explore = exploration.choose
-    epsilon = exploration.epsilon
-
     def validate(self) -> None:
-        for name in ("sequence_period", "n_step"):
-            if getattr(self, name) > self.trace_length:
+        for name, steps in (("sequence_period", self.sequence_period), ("n_step", self.n_step)):
+            if steps > self.trace_length:
                 raise InputError(f"{name} must be at most trace_length, {self.trace_length}")
 
     @property
     def experience(self) -> Replayed:
+        """Sequences from replay, each with the carry that the actor had at its start."""
         return replay.experience(self, self.burn_in + self.trace_length, self.sequence_period)
 
     def model(self, spec: Spec) -> nn.Module:
-        head = QHead(spec.discrete().count, self.style, self.dueling, hidden_sizes=self.head_sizes)
-        return RecurrentQNetwork(self.torso(spec), LSTM(self.lstm_size), head)
+        head = self.head(spec, sizes=self.head_sizes)
+        return RecurrentQNetwork(self.torso(spec), networks.LSTM(self.lstm_size), head)
 
     def initial_carry(self, spec: Spec, streams: int) -> Carry:
-        memory, action = empty_memory(streams, self.lstm_size), jnp.zeros(streams, jnp.int32)
-        return exploration.initial_carry(self, spec, streams) | {"memory": memory, "action": action}
+        memory, action = networks.empty_memory(streams, self.lstm_size), jnp.zeros(streams, "int32")
+        return super().initial_carry(spec, streams) | {"memory": memory, "action": action}
 
-    def init_params(self, key: jax.Array, spec: Spec) -> Any:
+    def init_params(self, key: Array, spec: Spec) -> Any:
         step = jax.tree.map(lambda x: x[None], TimeStep.start(spec.zero_obs(1)))
         side_input = self._side_input(spec, step, jnp.zeros((1, 1), jnp.int32))
-        memory = empty_memory(1, self.lstm_size)
+        memory = networks.empty_memory(1, self.lstm_size)
         return self.model(spec).init(key, memory, step.obs, side_input, step.first)["params"]
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The online network, its optimiser, and a copy as the target network."""
         return target_network.start(self, super().init(key, spec))
 
     def unroll(
@@ -111,12 +110,13 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
         policy: Policy | TrainState,
         memory: Any,
         timestep: TimeStep,
-        last_action: jax.Array,
+        last_action: Array,
+        **mode: Any,
     ) -> Any:
-        """The memory after time-major `timestep`s, and the action values at each."""
-        obs, model = self.inputs(policy, timestep.obs), self.model(policy.spec)
+        """A recurrent `forward`: the memory after time-major steps, and the values at each."""
         side_input = self._side_input(policy.spec, timestep, last_action)
-        return model.apply({"params": params}, memory, obs, side_input, timestep.first)
+        inputs = memory, self.inputs(policy, timestep.obs), side_input, timestep.first
+        return self.apply_model(self.model(policy.spec), params, *inputs, **mode)
 
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
         step, last_action = jax.tree.map(lambda x: x[None], (timestep, carry["action"]))
@@ -124,12 +124,7 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
         return Beliefs.of_q(q if self.rescale_eps is None else unrescale(q, self.rescale_eps))
 
     def act(
-        self,
-        policy: Policy,
-        carry: Carry,
-        timestep: TimeStep,
-        key: jax.Array,
-        greedy: bool = False,
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
         step, last_action = jax.tree.map(lambda x: x[None], (timestep, carry["action"]))
         memory, q = self.unroll(policy.params, policy, carry["memory"], step, last_action)
@@ -137,8 +132,10 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
         carry = carry | {"memory": memory, "action": index}
         return policy.spec.discrete().from_index(index), carry, {}
 
-    def after_burn_in(self, params: Any, state: TrainState, trajectory: Trajectory) -> jax.Array:
-        """Action values at every row after the burn-in, which passes no gradient."""
+    def after_burn_in(
+        self, params: Any, state: TrainState, trajectory: Trajectory, **mode: Any
+    ) -> Any:
+        """`unroll` over the rows after the burn-in, which passes no gradient."""
         carry = self.initial_carry(state.spec, trajectory.action.shape[1]) | trajectory.carry
         actions = state.spec.discrete().to_index(trajectory.action)
         rows = trajectory.timestep, jnp.concatenate([carry["action"][None], actions])
@@ -147,25 +144,21 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
             early = jax.tree.map(lambda x: x[: self.burn_in], rows)
             memory, _ = self.unroll(stop_gradient(params), state, memory, *early)
         late = jax.tree.map(lambda x: x[self.burn_in :], rows)
-        return self.unroll(params, state, stop_gradient(memory), *late)[1]
+        return self.unroll(params, state, stop_gradient(memory), *late, **mode)
 
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
         if (length := len(batch.trajectory.action)) <= self.burn_in:
             raise InputError(f"action has {length} step(s), and burn_in takes {self.burn_in}")
-        q = self.after_burn_in(params, state, batch.trajectory)
-        q_target = self.after_burn_in(self.target_params(params, state), state, batch.trajectory)
+        slow = target_network.params(self, params, state)
+        (_, q), aux = self.after_burn_in(params, state, batch.trajectory, key=key, training=True)
+        _, q_target = self.after_burn_in(slow, state, batch.trajectory)
         if self.rescale_eps is not None:
             q_target = unrescale(q_target, self.rescale_eps)
 
         trace = batch.trajectory.window(self.burn_in, length)
-        t = self.one_step_transitions(state, trace, q, q_target)
+        t = one_step_transitions(self, state, trace, q, q_target)
         ahead = returns.n_step(t.reward, t.discount, trace.continues, self.n_step)
         t = t._replace(
             reward=ahead.reward,
@@ -173,21 +166,34 @@ class R2D2(replay.Fields, q_values.NStepFields, target_network.Fields, explorati
             q_target_next=jnp.take_along_axis(t.q_target_next, ahead.index[..., None] - 1, 0),
             q_online_next=jnp.take_along_axis(t.q_online_next, ahead.index[..., None] - 1, 0),
         )
-        target = (self.target_fn or (double_q_target if self.double_q else q_learning_target))(t)
+        best = (t.q_online_next if self.double_q else t.q_target_next).argmax(-1)
+        target = t.reward + t.discount * pick(t.q_target_next, best)
+        if self.target_fn is not None:
+            target = self.target_fn(t)
         if self.rescale_eps is not None:
             target = rescale(target, self.rescale_eps)
 
         q_taken, valid = pick(q[:-1], t.action), trace.valid
         loss = masked.mean(batch.weight * 0.5 * losses.td_loss(q_taken, target), valid, axis_name)
-
         td_error = (stop_gradient(target) - q_taken) * valid
         size, eta = jnp.abs(td_error), self.priority_max_weight
         priorities = eta * size.max(0) + (1 - eta) * size.sum(0) / jnp.maximum(valid.sum(0), 1)
-        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, td_error, priorities)
+        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, td_error, priorities, aux)
 
-    def _side_input(self, spec: Spec, timestep: TimeStep, last_action: jax.Array) -> jax.Array:
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        state = self.begin_update(state, batch, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+
+    def apply(self, state: TrainState, grads: Any) -> TrainState:
+        """Step, and copy the weights to the target network if `target_period` has passed."""
+        return self.sync_target(self.optimizer_step(state, grads))
+
+    def _side_input(self, spec: Spec, timestep: TimeStep, last_action: Array) -> Array:
         if not self.feed_back:
-            return jnp.zeros((*last_action.shape, 0))
-        action = nn.one_hot(last_action, spec.discrete().count)
+            return jnp.zeros((*last_action.shape, 0), jnp.float32)
+        action = nn.one_hot(last_action, spec.discrete().count, dtype=jnp.float32)
         both = jnp.concatenate([action, self.rewards(timestep)[..., None]], axis=-1)
         return jnp.where(timestep.first[..., None], 0.0, both)

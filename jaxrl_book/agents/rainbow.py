@@ -14,11 +14,7 @@ Hessel et al. (2018).
 
 import flax.linen as nn
 
-from jaxrl_book import (
-    Spec,
-    networks,
-    setting,
-)
+from jaxrl_book import Spec, networks, setting
 from jaxrl_book.agents import C51
 
 
@@ -36,6 +32,5 @@ class Rainbow(C51):
     )
 
     def model(self, spec: Spec) -> nn.Module:
-        shape = self.dueling, self.num_atoms, self.head_sizes
-        head = networks.QHead(spec.discrete().count, self.style, *shape)
+        head = self.head(spec, self.num_atoms, self.head_sizes)
         return networks.QNetwork(self.torso(spec), head)

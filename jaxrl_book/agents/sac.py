@@ -8,13 +8,17 @@
 Each term moves only its own parameters, so one optimiser step on their sum moves all three.
 The authors' last term has alpha where ours has log alpha, whose gradient does not fade with it.
 Haarnoja et al. (2018).
+
+One iteration: act for `train_every` steps, and store them in replay. After `warmup_steps`, also
+sample a batch, take one optimiser step on its loss, and blend the critics into their targets.
 """
 
-from typing import Any, Literal
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrl_book import (
@@ -25,37 +29,19 @@ from jaxrl_book import (
     Spec,
     TimeStep,
     TrainState,
-    Transition,
-    losses,
     masked,
     networks,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import (
-    critics,
-    exploration,
-    replay,
-    target_network,
-)
+from jaxrl_book.agents import Acted, Carry
+from jaxrl_book.agents.parts import exploration, replay, target_network
+from jaxrl_book.agents.parts.critics import CriticAgent
 from jaxrl_book.distributions import SquashedGaussian
 
 
-def soft_target(t: Transition) -> jax.Array:
-    """The next values are each critic's, and already hold the entropy bonus."""
-    return losses.td_target(t.reward, t.discount, t.q_target_next.min(-1))
-
-
-class SAC(replay.Fields, critics.Fields, target_network.Fields, Agent):
+class SAC(CriticAgent):
     """Soft actor-critic, for bounded continuous actions."""
 
-    hidden_sizes: tuple[int, ...] | None = (256, 256)
-    learning_rate: float = 3e-4
-    replay_capacity: int = 1_000_000
-    batch_size: int = 256
-    train_every: int = 1
-    target_update: Literal["hard", "polyak", "online"] = "polyak"
-    polyak: float = 0.005
     temperature: float = setting(1.0, "Alpha, the weight of entropy, at step 0.", above=0)
     learn_temperature: bool = setting(True, "Steer alpha to reach target_entropy.")
     target_entropy: float = setting(
@@ -65,27 +51,27 @@ class SAC(replay.Fields, critics.Fields, target_network.Fields, Agent):
         needs={"learn_temperature": (True,)},
     )
 
-    check = critics.check
-    values = critics.values
-    beliefs = critics.beliefs
-
     @property
     def experience(self) -> Replayed:
+        """Every `train_every` steps, `batch_size` windows of `n_step` steps from replay."""
         return replay.experience(self, self.n_step)
 
     def model(self, spec: Spec) -> nn.Module:
+        """The actor, which `forward` runs. `values` runs the critics, and gives [B, critics]."""
         return networks.SquashedActor(self.torso(spec), spec.bounded().shape[0], self.style)
 
-    def init_params(self, key: jax.Array, spec: Spec) -> Any:
+    def init_params(self, key: Array, spec: Spec) -> Any:
         log_alpha = jnp.log(jnp.asarray(self.temperature, jnp.float32))
-        return critics.init_params(self, key, spec) | {"log_alpha": log_alpha}
+        return super().init_params(key, spec) | {"log_alpha": log_alpha}
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The actor, the critics and log alpha. Only the critics have a target network."""
         return target_network.start(self, super().init(key, spec), only=("critics",))
 
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
+        """Sample from the policy, or uniformly until `warmup_steps`."""
         pi = self.forward(policy.params["actor"], policy, timestep.obs)
         space = policy.spec.bounded()
         if greedy:
@@ -95,32 +81,32 @@ class SAC(replay.Fields, critics.Fields, target_network.Fields, Agent):
         return exploration.random_at_first(self, policy, action, keys[1]), carry, {}
 
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
-        w, frozen = replay.window(self, batch.trajectory, self.n_step), stop_gradient(params)
-        alpha, keys = jnp.exp(frozen["log_alpha"]), jax.random.split(key)
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
+        w, keys = replay.window(self, batch.trajectory, self.n_step), jax.random.split(key)
+        slow, frozen = target_network.params(self, params, state), stop_gradient(params)
+        alpha = jnp.exp(frozen["log_alpha"])
 
-        def sample(params: Any, obs: Any, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-            pi = self.forward(params["actor"], state, obs)
+        def sample(pi: SquashedGaussian, key: Array) -> tuple[Array, Array]:
             keys = masked.row_keys(key, len(w.valid), axis_name)
             return jax.vmap(SquashedGaussian.sample_and_log_prob)(pi, keys)
 
-        def mean(x: jax.Array) -> jax.Array:
+        def mean(x: Array) -> Array:
             return masked.mean(batch.weight * x, w.valid, axis_name)
 
-        next_action, next_log_prob = sample(frozen, w.next_obs, keys[0])
-        q, t = critics.transition(self, params, state, w, next_action)
-        bonus = -alpha * next_log_prob[:, None]
-        t = t._replace(q_target_next=t.q_target_next + bonus, q_online_next=t.q_online_next + bonus)
-        error = stop_gradient((self.target_fn or soft_target)(t))[:, None] - q
+        next_action, log_prob = sample(self.forward(frozen["actor"], state, w.next_obs), keys[0])
+        bonus = -alpha * log_prob[:, None]
+        q_next = self.values(slow, state, w.next_obs, next_action) + bonus
+        target = w.reward + w.discount * q_next.min(-1)
+        if self.target_fn is not None:
+            target = self.target_fn(self.transition(params, state, w, next_action, bonus))
+        taken = state.spec.bounded().to_unit(w.action)
+        q, critics_aux = self.values(params, state, w.obs, taken, key=key, training=True)
+        error = stop_gradient(target)[:, None] - q
         critic_loss = mean(0.5 * (error**2).sum(-1))
 
-        action, log_prob = sample(params, w.obs, keys[1])
+        pi, actor_aux = self.forward(params["actor"], state, w.obs, key=key, training=True)
+        action, log_prob = sample(pi, keys[1])
         actor_loss = mean(alpha * log_prob - self.values(frozen, state, w.obs, action).min(-1))
 
         loss = critic_loss + actor_loss
@@ -130,4 +116,16 @@ class SAC(replay.Fields, critics.Fields, target_network.Fields, Agent):
         seen = {"q": q.mean(-1), "entropy": -log_prob}
         metrics = {name: masked.mean(x, w.valid, axis_name) for name, x in seen.items()}
         metrics |= {"critic_loss": critic_loss, "temperature": alpha}
-        return loss, Info(metrics, error.mean(-1) * w.valid, jnp.abs(error).mean(-1) * w.valid)
+        aux = {"actor": actor_aux, "critics": critics_aux}
+        return loss, Info(metrics, error.mean(-1) * w.valid, abs(error).mean(-1) * w.valid, aux)
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        state = self.begin_update(state, batch, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+
+    def apply(self, state: TrainState, grads: Any) -> TrainState:
+        """Step all three, then move the target critics `polyak` of the way to the critics."""
+        return self.sync_target(self.optimizer_step(state, grads))

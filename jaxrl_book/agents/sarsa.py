@@ -9,7 +9,7 @@ Rummery and Niranjan (1994); Graesser and Keng, chapter 3.
 
 from typing import Any
 
-import jax
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrl_book import (
@@ -20,65 +20,60 @@ from jaxrl_book import (
     Spec,
     TimeStep,
     TrainState,
-    Transition,
     losses,
     masked,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import exploration, q_values
+from jaxrl_book.agents import MAIN, Acted, Carry
+from jaxrl_book.agents.parts import exploration
+from jaxrl_book.agents.parts.q_values import (
+    ValueAgent,
+    sarsa_transitions,
+)
 from jaxrl_book.losses import pick
 
 
-def sarsa_target(t: Transition) -> jax.Array:
-    return losses.sarsa_target(t.reward, t.discount, t.q_target_next, t.next_action)
-
-
-class SARSA(q_values.Fields, exploration.Fields, Agent):
+class SARSA(ValueAgent):
     """On-policy temporal-difference learning."""
 
-    final_rate_fraction: float = 0.05
     layer_norm: bool = True
-    rollout_length: int = setting(2, "Steps per environment in each update.", at_least=1)
-
-    check = q_values.check
-    model = q_values.network
-    sarsa_transitions = q_values.sarsa_transitions
-    initial_carry = exploration.initial_carry
-    explore = exploration.choose
-    epsilon = exploration.epsilon
+    rollout_length: int = setting(
+        2, "Steps per environment in each update.", group=MAIN, at_least=1
+    )
 
     @property
     def experience(self) -> Rollouts:
-        # A rollout's last step waits for the next rollout, where its a' is.
+        """A rollout's last step waits for the next rollout, where its a' is."""
         return Rollouts(self.rollout_length, overlap=True)
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
-        return super().init(key, spec)  # the weights alone: it bootstraps from them
-
-    def action_values(self, policy: Policy, obs: Any) -> jax.Array:
-        return self.forward(policy.params, policy, obs)
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """One Q-network and its optimiser. It bootstraps from itself."""
+        return super().init(key, spec)
 
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
+        """The legal action of highest Q, or by default with chance epsilon a random one."""
         q = self.action_values(policy, timestep.obs)
         index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
         trajectory, valid = batch.trajectory, batch.trajectory.valid[:-1]
-        q = self.forward(params, state, trajectory.timestep.obs)
-        t = self.sarsa_transitions(state, trajectory, q, q)
-        q_taken = pick(q[:-2], t.action)
-        target = stop_gradient((self.target_fn or sarsa_target)(t))
+        q, aux = self.forward(params, state, trajectory.timestep.obs, key=key, training=True)
+        t = sarsa_transitions(self, state, trajectory, q, q)
+        target = t.reward + t.discount * pick(t.q_target_next, t.next_action)
+        target = stop_gradient(target if self.target_fn is None else self.target_fn(t))
 
-        loss = masked.mean(batch.weight * losses.td_loss(q_taken, target), valid, axis_name)
-        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, (target - q_taken) * valid)
+        q = pick(q[:-2], t.action)
+        loss = masked.mean(batch.weight * losses.td_loss(q, target), valid, axis_name)
+        return loss, Info({"q": masked.mean(q, valid, axis_name)}, (target - q) * valid, aux=aux)
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """One optimiser step on a fresh rollout, which is then thrown away."""
+        state = self.begin_update(state, batch, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)

@@ -8,11 +8,12 @@
 With one critic, no target noise and no delay, it is DDPG. Fujimoto et al. (2018).
 """
 
-from typing import Any, Literal
+from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
+import optax
+from jax import Array
 from jax.lax import stop_gradient
 
 from jaxrl_book import (
@@ -23,108 +24,97 @@ from jaxrl_book import (
     Spec,
     TimeStep,
     TrainState,
-    Transition,
-    losses,
     masked,
     networks,
     setting,
 )
-from jaxrl_book.agents import Acted, Agent, Carry
-from jaxrl_book.agents.parts import (
-    critics,
-    delayed_actor,
-    exploration,
-    replay,
-    target_network,
-)
+from jaxrl_book.agents import Acted, Carry
+from jaxrl_book.agents.parts import exploration, replay, target_network
+from jaxrl_book.agents.parts.critics import CriticAgent, only_if
 from jaxrl_book.exploration import gaussian
 
 
-def clipped_double_q_target(t: Transition) -> jax.Array:
-    return losses.td_target(t.reward, t.discount, t.q_target_next.min(-1))
-
-
-class TD3(
-    replay.Fields,
-    critics.Fields,
-    target_network.Fields,
-    delayed_actor.Fields,
-    exploration.NoiseFields,
-    Agent,
-):
+class TD3(exploration.NoiseFields, CriticAgent):
     """Twin delayed deterministic policy gradient, for bounded continuous actions."""
 
-    hidden_sizes: tuple[int, ...] | None = (256, 256)
-    learning_rate: float = 3e-4
-    replay_capacity: int = 1_000_000
-    batch_size: int = 256
-    train_every: int = 1
-    target_update: Literal["hard", "polyak", "online"] = "polyak"
-    polyak: float = 0.005
     target_noise: float = setting(
         0.2, "Deviation of the noise on next actions, as a share of half their range.", at_least=0
     )
     target_noise_clip: float = setting(0.5, "The most of that noise, either way.", at_least=0)
-
-    check = critics.check
-    init_params = critics.init_params
-    values = critics.values
-    beliefs = critics.beliefs
-    apply = delayed_actor.apply
+    actor_period: int = setting(2, "Updates of the critics for each of the actor.", at_least=1)
 
     @property
     def experience(self) -> Replayed:
+        """Every `train_every` steps, `batch_size` windows of `n_step` steps from replay."""
         return replay.experience(self, self.n_step)
 
     def model(self, spec: Spec) -> nn.Module:
+        """The actor, which `forward` runs. `values` runs the critics, and gives [B, critics]."""
         size = spec.bounded().shape[0]
         return networks.SquashedActor(self.torso(spec), size, self.style, deterministic=True)
 
-    def init(self, key: jax.Array, spec: Spec) -> TrainState:
-        return delayed_actor.start(self, target_network.start(self, super().init(key, spec)))
-
-    def unit_action(self, params: Any, policy: Policy | TrainState, obs: Any) -> jax.Array:
-        return self.forward(params["actor"], policy, obs).mode()
+    def init(self, key: Array, spec: Spec) -> TrainState:
+        """The actor and the critics, each with a target network and an optimiser of its own."""
+        state = target_network.start(self, super().init(key, spec))
+        optimizers = {name: self.init_optimizer(part) for name, part in state.params.items()}
+        return state.replace(opt_state=optimizers)
 
     def act(
-        self, policy: Policy, carry: Carry, timestep: TimeStep, key: jax.Array, greedy: bool = False
+        self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
-        action = policy.spec.bounded().from_unit(
-            self.unit_action(policy.params, policy, timestep.obs)
-        )
+        """The actor's choice with noise, or a uniform one until `warmup_steps`."""
+        unit = self.forward(policy.params["actor"], policy, timestep.obs).mode()
+        action = policy.spec.bounded().from_unit(unit)
         if greedy:
             return action, carry, {}
         keys = jax.random.split(key)
         action = exploration.perturb(self, policy.spec, action, keys[0])
         return exploration.random_at_first(self, policy, action, keys[1]), carry, {}
 
-    def loss(
-        self,
-        params: Any,
-        state: TrainState,
-        batch: Batch,
-        key: jax.Array,
-        axis_name: str | None = None,
-    ) -> tuple[jax.Array, Info]:
-        w = replay.window(self, batch.trajectory, self.n_step)
+    def is_actors_turn(self, state: TrainState) -> Array:
+        return (state.updates + 1) % self.actor_period == 0
 
-        def smooth(key: jax.Array, action: jax.Array) -> jax.Array:
+    def loss(
+        self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[Array, Info]:
+        w = replay.window(self, batch.trajectory, self.n_step)
+        slow = target_network.params(self, params, state)
+
+        def smooth(key: Array, action: Array) -> Array:
             return gaussian(key, action, self.target_noise, self.target_noise_clip).clip(-1, 1)
 
-        best = self.unit_action(target_network.params(self, params, state), state, w.next_obs)
-        next_action = jax.vmap(smooth)(masked.row_keys(key, len(best), axis_name), best)
-        q, t = critics.transition(self, params, state, w, next_action)
-        error = stop_gradient((self.target_fn or clipped_double_q_target)(t))[:, None] - q
-
-        def value_of_the_actors_choice() -> jax.Array:
-            action = self.unit_action(params, state, w.obs)
-            return self.values(stop_gradient(params), state, w.obs, action)[:, 0]
-
-        def mean(x: jax.Array) -> jax.Array:
+        def mean(x: Array) -> Array:
             return masked.mean(batch.weight * x, w.valid, axis_name)
 
-        gain = delayed_actor.when_due(self, state, value_of_the_actors_choice, 0 * w.reward)
+        best = self.forward(slow["actor"], state, w.next_obs).mode()
+        next_action = jax.vmap(smooth)(masked.row_keys(key, len(best), axis_name), best)
+        target = w.reward + w.discount * self.values(slow, state, w.next_obs, next_action).min(-1)
+        if self.target_fn is not None:
+            target = self.target_fn(self.transition(params, state, w, next_action))
+        taken = state.spec.bounded().to_unit(w.action)
+        q, aux = self.values(params, state, w.obs, taken, key=key, training=True)
+        error = stop_gradient(target)[:, None] - q
         critic_loss = mean((error**2).sum(-1))
+
+        def value_of_the_actors_choice() -> Array:
+            pi, _ = self.forward(params["actor"], state, w.obs, key=key, training=True)
+            return self.values(stop_gradient(params), state, w.obs, pi.mode())[:, 0]
+
+        # No aux leaves a branch, so `objective` measures any running statistics of the actor.
+        gain = only_if(self.is_actors_turn(state), value_of_the_actors_choice, 0 * w.reward)
         metrics = {"critic_loss": critic_loss, "q": masked.mean(q.mean(-1), w.valid, axis_name)}
-        info = Info(metrics, error.mean(-1) * w.valid, jnp.abs(error).mean(-1) * w.valid)
-        return critic_loss - mean(gain), info
+        td_error, priorities = error.mean(-1) * w.valid, abs(error).mean(-1) * w.valid
+        return critic_loss - mean(gain), Info(metrics, td_error, priorities, {"critics": aux})
+
+    def update(
+        self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
+    ) -> tuple[TrainState, Info]:
+        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        state = self.begin_update(state, batch, key, axis_name)
+        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+
+    def apply(self, state: TrainState, grads: Any) -> TrainState:
+        """Step the critics. On the actor's turn, step it too, and blend both into their targets."""
+        critics = self.optimizer_step(state, grads, only=tuple(sorted(grads.keys() - {"actor"})))
+        both = self.optimizer_step(critics.replace(updates=state.updates), grads, only=("actor",))
+        return optax.tree.where(self.is_actors_turn(state), self.sync_target(both), critics)

@@ -37,10 +37,10 @@ def check(agent: Agent, spec: Spec, chosen: Collection[str], streams: int = 8) -
     acting, learning = fields_read(agent, spec, streams)
     for name in suspects:
         if name not in learning and (name in _FOR_LEARNING or name not in acting):
-            advice = "pass a key to `forward`" if name in _FOR_LEARNING else f"use self.{name}"
+            advice = "Pass `forward` a key in the loss" if name in _FOR_LEARNING else "Use it there"
             raise InputError(
-                f"{name} has no effect on {cls.__name__}, whose own code leaves it out; {advice} "
-                f"there, or do not set it"
+                f"{name} has no effect on {cls.__name__}, whose own code never reads it. {advice}, "
+                f"or do not set it."
             )
 
 
@@ -56,7 +56,7 @@ def fields_read(agent: Agent, spec: Spec, streams: int) -> tuple[set[str], set[s
         def check(self, spec: Spec) -> None:
             """Checking a setting is not using it."""
 
-    watched = object.__new__(Watched)
+    watched: Any = object.__new__(Watched)
     vars(watched).update(vars(agent))
 
     def rows(tree: Any, count: int) -> Any:
@@ -68,7 +68,8 @@ def fields_read(agent: Agent, spec: Spec, streams: int) -> tuple[set[str], set[s
         action, _, extras = watched.act(state.policy, carry, timestep, key)
         length = 2 if isinstance(needs, Episodes) else needs.length
         length += isinstance(needs, Rollouts) and needs.overlap
-        trajectory = Trajectory(rows(timestep, length + 1), *rows((action, extras), length), carry)
+        action, extras = rows((action, extras), length)
+        trajectory = Trajectory(rows(timestep, length + 1), action, extras, carry)
         return watched.observe(state, trajectory), Batch.of(trajectory), key
 
     inputs = jax.eval_shape(start, jax.eval_shape(jax.random.PRNGKey, 0))

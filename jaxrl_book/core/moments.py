@@ -20,11 +20,11 @@ class Moments(struct.PyTreeNode):
 
     @classmethod
     def empty(cls, shape: tuple[int, ...] = ()) -> "Moments":
-        return cls(jnp.zeros(shape), jnp.ones(shape), jnp.zeros(()))
+        return cls(jnp.zeros(shape, jnp.float32), jnp.ones(shape, jnp.float32), jnp.float32(0))
 
     def update(self, x: jax.Array, mask: jax.Array, axis_name: str | None = None) -> "Moments":
         """Merge in the rows of `x` where `mask`, which covers its leading axes, is true."""
-        x = x.reshape(mask.size, *self.mean.shape)
+        x = x.reshape(mask.size, *self.mean.shape).astype(jnp.float32)
         mask = mask.reshape(-1, *(1,) * self.mean.ndim)
 
         def batch_sum(values: jax.Array) -> jax.Array:
@@ -52,7 +52,7 @@ def update_obs_moments(
 
 
 def normalize_obs(spec: Spec, moments: Any, obs: Any) -> Any:
-    """Standardise each feature of a vector; take the mean picture away from an image.
+    """Standardise each feature of a vector; take the mean image away from an image.
 
     Pixels share one deviation, because one that rarely changes has almost none of its own.
     """

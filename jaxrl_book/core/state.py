@@ -10,6 +10,7 @@ from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.spec import Spec
 
 Carry = dict[str, Any]
+STATISTICS = "running_statistics"  # entries of the parameters that are measured, and not learnt
 
 
 class Policy(struct.PyTreeNode):
@@ -42,16 +43,37 @@ class TrainState(struct.PyTreeNode):
     def policy(self) -> Policy:
         return Policy(self.params, self.obs_moments, self.steps, self.spec)
 
+    def with_statistics(self, statistics: Any) -> "TrainState":
+        """With new `running_statistics` among the parameters."""
+        return self.replace(params=overwritten(self.params, statistics))
+
+
+def running_statistics(tree: Any) -> dict[str, Any]:
+    """Of parameters, or of the `aux` of a pass, only the branches that lead to statistics."""
+    if not isinstance(tree, dict):
+        return {}
+    found = {name: x if name == STATISTICS else running_statistics(x) for name, x in tree.items()}
+    return {name: x for name, x in found.items() if x}
+
+
+def overwritten(params: Any, statistics: dict[str, Any]) -> Any:
+    """`params`, with the branches that `running_statistics` gave in place of its own."""
+    new = {n: x if n == STATISTICS else overwritten(params[n], x) for n, x in statistics.items()}
+    return params | new if new else params
+
 
 class Info(struct.PyTreeNode):
     """Scalar metrics, and for value-based agents each sample's error and replay priority.
 
     `td_errors` is target minus prediction: [B], or [T, B] where a sample has several steps.
+    `aux` is any other output of the loss. `descend` copies the "running_statistics" in it to the
+    same places in the parameters.
     """
 
     metrics: dict[str, jax.Array]
     td_errors: jax.Array | None = None
     priorities: jax.Array | None = None
+    aux: Any = None
 
 
 class Beliefs(struct.PyTreeNode):

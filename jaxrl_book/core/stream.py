@@ -84,7 +84,7 @@ class Trajectory(struct.PyTreeNode):
 
     def discounts(self, gamma: jax.Array | float) -> jax.Array:
         """[T, B]: termination zeroes the bootstrap; a time limit does not."""
-        return jnp.where(self.timestep.terminated[1:], 0.0, gamma)
+        return jnp.where(self.timestep.terminated[1:], 0.0, gamma).astype(jnp.float32)
 
     def window(self, start: int, stop: int) -> "Trajectory":
         """Steps `start` to `stop`. The carry is passed on as it is."""
@@ -94,15 +94,19 @@ class Trajectory(struct.PyTreeNode):
 
 
 class Batch(struct.PyTreeNode):
-    """B trajectories, each with an importance weight."""
+    """B trajectories, each with an importance weight.
+
+    `is_observed` promises that whoever made the batch calls `observe`, which saves `update` a test.
+    """
 
     trajectory: Trajectory
     weight: Any
+    is_observed: bool = struct.field(default=False, pytree_node=False)
 
     @classmethod
     def of(cls, trajectory: Trajectory) -> "Batch":
         require("trajectory", trajectory, Trajectory, "a Trajectory")
-        return cls(trajectory, jnp.ones(trajectory.timestep.reward.shape[1:2]))
+        return cls(trajectory, jnp.ones(trajectory.timestep.reward.shape[1:2], jnp.float32))
 
     @classmethod
     def from_transitions(
@@ -135,7 +139,10 @@ class Batch(struct.PyTreeNode):
 
         ending = jnp.asarray(terminated, bool), jnp.asarray(truncated, bool)
         arrival = TimeStep(next_obs, jnp.asarray(reward, jnp.float32), no, *ending)
-        steps, actions = [TimeStep(obs, jnp.zeros(size), no, no, no), arrival], [action]
+        steps, actions = (
+            [TimeStep(obs, jnp.zeros(size, jnp.float32), no, no, no), arrival],
+            [action],
+        )
         if next_action_mask is not None:
             legal = array("next_action_mask", next_action_mask, bool)
             arrival = arrival.replace(

@@ -44,7 +44,7 @@ class PolicyHead(nn.Module):
             std = nn.softplus(self.style.linear(features, len(centre), "std", near_zero=True))
             return Gaussian(centre + radius * jnp.tanh(mean), std + 1e-5)
         log_std = self.param(
-            "log_std", lambda _: jnp.zeros(centre.shape) + jnp.log(self.initial_std)
+            "log_std", lambda _: jnp.full(centre.shape, jnp.log(self.initial_std), jnp.float32)
         )
         std = radius * jnp.exp(log_std)
         return Gaussian(centre + radius * mean, jnp.broadcast_to(std, mean.shape))
@@ -78,5 +78,5 @@ class ActorCritic(nn.Module):
             memory, features = tuple(new for new, _ in outputs), [x for _, x in outputs]
         policy = self.policy(features[0])
         if not self.has_critic:
-            return policy, jnp.zeros(features[0].shape[:-1]), memory
+            return policy, jnp.zeros(features[0].shape[:-1], jnp.float32), memory
         return policy, self.policy.style.linear(features[-1], 1, "value")[..., 0], memory

@@ -31,7 +31,7 @@ class SquashedActor(nn.Module):
         outputs = self.size * (1 if self.deterministic else 2)
         x = self.style.linear(self.torso(obs), outputs, "output", near_zero=True)
         if self.deterministic:
-            return SquashedGaussian(x, jnp.zeros(()))
+            return SquashedGaussian(x, jnp.float32(0))
         mean, log_std = jnp.split(x, 2, axis=-1)
         return SquashedGaussian(mean, jnp.exp(jnp.clip(log_std, *_LOG_STD_RANGE)))
 

@@ -6,9 +6,11 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 
 from jaxrl_book.backend import elementwise
 from jaxrl_book.backend.lowering import add_bias, convolve, dense_product
+from jaxrl_book.core.state import STATISTICS
 from jaxrl_book.errors import InputError, unknown
 
 _ACTIVATIONS = {"relu": nn.relu, "relu6": nn.relu6, "selu": nn.selu, "tanh": nn.tanh}
@@ -39,8 +41,8 @@ class _LayerNorm(_QuickToTrace, nn.LayerNorm):
     def __call__(self, x: jax.Array) -> jax.Array:  # type: ignore[override]
         if not elementwise.folds(x.shape[-1]):
             return super().__call__(x)
-        scale = self.param("scale", self.scale_init, x.shape[-1:])
-        bias = self.param("bias", self.bias_init, x.shape[-1:])
+        scale = self.param("scale", self.scale_init, x.shape[-1:], jnp.float32)
+        bias = self.param("bias", self.bias_init, x.shape[-1:], jnp.float32)
         y = elementwise.standardize(x.astype(jnp.float32), self.epsilon)
         return (y * scale + bias).astype(self.dtype)
 
@@ -49,6 +51,28 @@ class Dense(_QuickToTrace, nn.Dense):
     """`nn.Dense`, from [..., inputs] to [..., features], with gradients that are quick on a CPU."""
 
     dot_general: Any = dense_product
+
+
+class BatchNorm(nn.Module):
+    """Batch normalisation of [..., features], anywhere in a `model` of your own.
+
+    In a training pass it uses the batch's moments, and leaves new running averages in `aux`.
+    """
+
+    momentum: float = 0.99
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        zeros, ones = jnp.zeros(x.shape[-1], jnp.float32), jnp.ones(x.shape[-1], jnp.float32)
+        running = self.param(STATISTICS, lambda _: {"mean": zeros, "variance": ones})
+        moments = running = jax.lax.stop_gradient(running)
+        if self.is_mutable_collection("aux") and not self.is_initializing():
+            rows = x.reshape(-1, x.shape[-1])
+            moments = {"mean": rows.mean(0), "variance": rows.var(0)}
+            blend = optax.incremental_update(moments, running, 1 - self.momentum)
+            self.put_variable("aux", STATISTICS, blend)
+        y = (x - moments["mean"]) * jax.lax.rsqrt(moments["variance"] + 1e-5)
+        return y * self.param("scale", lambda _: ones) + self.param("bias", lambda _: zeros)
 
 
 @dataclass(frozen=True)
@@ -131,8 +155,9 @@ class Conv(_QuickToTrace):
                 f"x has shape {x.shape}; expected [N, H, W, channels], at least {self.size} a side"
             )
         shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.param("kernel", _KERNELS[self.style.init][0], shape)
-        bias = self.param("bias", self.style.bias_init(self.size**2 * x.shape[-1]), shape[-1:])
+        kernel = self.param("kernel", _KERNELS[self.style.init][0], shape, jnp.float32)
+        bias_init = self.style.bias_init(self.size**2 * x.shape[-1])
+        bias = self.param("bias", bias_init, shape[-1:], jnp.float32)
         # Every change of input is linear, so it is made to the small kernel and bias instead.
         if x.dtype == jnp.uint8:
             kernel = kernel / 255

@@ -1,16 +1,10 @@
 """The user's own flax module as a torso, with its dropout and batch normalisation.
 
-Agents pass round one tree of parameters and nothing else, so the rest travels in that tree too:
-
-- `statistics` holds running averages beside the weights. Target networks, actors and checkpoints
-  then have them for free. Their "gradient" is their new value, so any loss, worker or device
-  reports it, and `optimizer.step` writes it back.
-- `training` is a key, there only while a gradient is taken. Without it, as in acting and in a
-  target network, dropout is off and normalisation uses the running averages.
+Running averages lie in the parameters, beside the weights, so that target networks, actors and
+checkpoints all have them. Given a "dropout" key, the torso is in training: it drops out, normalises
+by the batch, and writes its new averages to the collection "aux". Without one it does none of that.
 """
 
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -18,12 +12,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.core.spec import Spec
-from jaxrl_book.core.state import TrainState
+from jaxrl_book.core.state import STATISTICS, running_statistics
 from jaxrl_book.errors import InputError
 from jaxrl_book.networks import flax_modules
 from jaxrl_book.networks.torsos import as_float, one_batch_axis
 
-_WEIGHTS, _STATISTICS, _TRAINING = "module", "running_statistics", "training"
+_WEIGHTS, _KEY = "module", "dropout_key"
 
 
 class OwnTorso(nn.Module):
@@ -41,15 +35,16 @@ class OwnTorso(nn.Module):
             if weights:
                 self.put_variable("params", _WEIGHTS, weights)
             if statistics:
-                self.put_variable("params", _STATISTICS, {"sum": statistics, "n": jnp.zeros(())})
-        found: list[Any] = [
-            self.get_variable("params", n) for n in (_WEIGHTS, _STATISTICS, _TRAINING)
-        ]
+                held = {"sum": statistics, "n": jnp.float32(0)}  # as checkpoints lay them out
+                self.put_variable("params", STATISTICS, held)
+        found: list[Any] = [self.get_variable("params", n) for n in (_WEIGHTS, STATISTICS, _KEY)]
         weights, held, key = found
+        if self.has_rng("dropout"):
+            key = self.make_rng("dropout")
         old = jax.lax.stop_gradient(held["sum"]) if held else {}
         features, new = self.network.apply(weights or {}, old, x, key)
-        if held and key is not None:
-            features = _reporting(features, held, {"sum": new, "n": 0 * held["n"] + 1})
+        if held and key is not None and self.is_mutable_collection("aux"):
+            self.put_variable("aux", STATISTICS, held | {"sum": new})
         return features.reshape(*leading, -1)
 
     @nn.nowrap
@@ -79,11 +74,12 @@ def check(torso: OwnTorso) -> None:
         raise
     except Exception as error:
         shapes = jax.tree.map(lambda x: list(x.shape), shown)
-        by_name = " For a Dict's entries by name, set obs_by_name." * bool(torso.spec.entries)
+        could_name = torso.spec.entries and not torso.by_name
+        advice = " For a Dict's entries by name, set obs_by_name." if could_name else ""
         raise InputError(
             f"network must map a batch of observations, here of shape {shapes}, to features, but "
             f"it raised {type(error).__name__}: {str(error).partition('(https')[0].strip()}."
-            f"{'' if torso.by_name else by_name}"
+            f"{advice}"
         ) from error
     if any(getattr(features, "shape", ())[:1] != (2,) for features in outputs):
         raise InputError(
@@ -94,64 +90,28 @@ def check(torso: OwnTorso) -> None:
         raise InputError("besides its weights, network may keep only floats, such as batch_stats")
 
 
-def key_for(state: TrainState, axis_name: str | None) -> jax.Array:
-    """New for each update and device. One weight stands in for the seed, which a state lacks."""
-    weight = max(jax.tree.leaves(state.params), key=jnp.size).ravel()[0].astype(jnp.float32)
-    key = jax.random.fold_in(jax.random.PRNGKey(state.updates), weight.view(jnp.uint32))
-    return key if axis_name is None else jax.random.fold_in(key, jax.lax.axis_index(axis_name))
-
-
 def in_training(params: Any, key: jax.Array) -> Any:
-    """The parameters, with a key of its own for each of the user's torsos."""
-    count = 0
-
-    def keyed(node: Any) -> Any:
-        nonlocal count
-        if not _is_torso(node):
-            return node
-        count += 1
-        return node | {_TRAINING: jax.random.fold_in(key, count)}
-
-    return jax.tree.map(keyed, params, is_leaf=_is_torso)
+    """`params` with a key beside each torso's weights, for code that passes on nothing else."""
+    nodes, structure = jax.tree.flatten(params, _is_torso)
+    keyed = [
+        node | {_KEY: jax.random.fold_in(key, index)} if _is_torso(node) else node
+        for index, node in enumerate(nodes)
+    ]
+    return jax.tree.unflatten(structure, keyed)
 
 
-def only_weights(grads: Any) -> Any:
-    """Zeros in place of the reported statistics."""
-    return _on_statistics(lambda reported: jax.tree.map(jnp.zeros_like, reported), grads)
-
-
-def with_statistics(stepped: Any, before: Any, grads: Any) -> Any:
-    """`stepped`, with the mean of the statistics that its passes reported, if there were any."""
-
-    def renewed(_: Any, old: Any, reported: Any) -> Any:
-        def mean(old: jax.Array, total: jax.Array) -> jax.Array:
-            return jnp.where(reported["n"] > 0, total / reported["n"], old)
-
-        return old | {"sum": jax.tree.map(mean, old["sum"], reported["sum"])}
-
-    return _on_statistics(renewed, stepped, before, grads)
-
-
-def _on_statistics(change: Callable[..., Any], *trees: Any) -> Any:
-    def changed(*nodes: Any) -> Any:
-        if not _is_torso(nodes[0]) or _STATISTICS not in nodes[0]:
-            return nodes[0]
-        return nodes[0] | {_STATISTICS: change(*map(operator.itemgetter(_STATISTICS), nodes))}
-
-    return jax.tree.map(changed, *trees, is_leaf=_is_torso)
+def completed(aux: Any, torso: OwnTorso, params: Any, inputs: Any, key: jax.Array) -> Any:
+    """`aux`, with the statistics on `inputs` of each torso in `params` for which it has none."""
+    if STATISTICS in aux:
+        return aux
+    if STATISTICS in params and _is_torso(params):
+        written = torso.apply({"params": params}, inputs, rngs={"dropout": key}, mutable="aux")[1]
+        return aux | written["aux"]
+    return aux | {
+        name: completed(aux.get(name, {}), torso, params[name], inputs, key)
+        for name in running_statistics(params).keys() - {STATISTICS}
+    }
 
 
 def _is_torso(node: Any) -> bool:
-    return isinstance(node, dict) and (_WEIGHTS in node or _STATISTICS in node)
-
-
-@jax.custom_vjp
-def _reporting(features: jax.Array, held: Any, report: Any) -> jax.Array:
-    """`features`, with `report` as the gradient of `held`."""
-    return features
-
-
-_reporting.defvjp(
-    lambda features, held, report: (features, report),
-    lambda report, cotangent: (cotangent, report, None),
-)
+    return isinstance(node, dict) and (_WEIGHTS in node or "sum" in node.get(STATISTICS, ()))

@@ -38,13 +38,16 @@ class QHead(nn.Module):
 
 
 class QNetwork(nn.Module):
-    """A torso and a head: from observations [..., *shape] to [..., actions]."""
+    """A torso and a head: from observations [..., *shape] to [..., actions].
+
+    A training pass leaves the torso's "features" in its `aux`.
+    """
 
     torso: nn.Module
     head: QHead
 
     def __call__(self, obs: Any) -> jax.Array:
-        return self.head(self.torso(obs))
+        return self.head(_features(self, obs))
 
 
 class ImplicitQNetwork(nn.Module):
@@ -60,9 +63,9 @@ class ImplicitQNetwork(nn.Module):
 
     @nn.compact
     def __call__(self, obs: Any, taus: jax.Array) -> jax.Array:
-        features, style = self.torso(obs), self.head.style
+        features, style = _features(self, obs), self.head.style
         expect("taus", taus, features.shape[:-1] * (taus.ndim > 1) + taus.shape[-1:])
-        waves = cos_pi(jnp.arange(1, self.cosines + 1) * taus[..., None])
+        waves = cos_pi(jnp.arange(1, self.cosines + 1, dtype=jnp.int32) * taus[..., None])
         embedding = style.activate(style.linear(waves, features.shape[-1], "embedding"))
         return self.head(features[..., None, :] * embedding).swapaxes(-1, -2)
 
@@ -80,3 +83,10 @@ class RecurrentQNetwork(nn.Module):
         features = jnp.concatenate([self.torso(obs), side_input], axis=-1)
         memory, hidden = self.lstm(memory, features, first)
         return memory, self.head(hidden)
+
+
+def _features(network: QNetwork | ImplicitQNetwork, obs: Any) -> jax.Array:
+    features = network.torso(obs)
+    if network.is_mutable_collection("aux") and not network.is_initializing():
+        network.put_variable("aux", "features", features)
+    return features

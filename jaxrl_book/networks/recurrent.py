@@ -15,7 +15,7 @@ Memory = tuple[jax.Array, jax.Array]
 
 def empty_memory(streams: int, size: int) -> Memory:
     """An `LSTM`'s memory before any step: two arrays of zeros, [streams, size]."""
-    return jnp.zeros((streams, size)), jnp.zeros((streams, size))
+    return jnp.zeros((streams, size), jnp.float32), jnp.zeros((streams, size), jnp.float32)
 
 
 def unroll(
@@ -49,7 +49,7 @@ class LSTM(nn.Module):
         first = expect("first", array("first", first, bool), x.shape[:2])
         jax.tree.map(lambda part: expect("memory", part, (x.shape[1], self.size)), memory)
         init = nn.initializers.lecun_uniform()
-        kernel = self.param("recurrent_kernel", init, (self.size, 4 * self.size))
+        kernel = self.param("recurrent_kernel", init, (self.size, 4 * self.size), jnp.float32)
 
         def cell(memory: Memory, projected: jax.Array) -> tuple[Memory, jax.Array]:
             c, h = memory

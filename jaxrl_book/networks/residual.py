@@ -8,7 +8,7 @@ from jaxrl_book.networks.layers import Conv, Style
 
 
 class ResidualStages(nn.Module):
-    """From [N, H, W, channels]. Each stage convolves, halves the picture, and has two blocks."""
+    """From [N, H, W, channels]. Each stage convolves, halves the image, and has two blocks."""
 
     channels: tuple[int, ...]
     style: Style = Style()

@@ -4,10 +4,8 @@ from jaxrl_book.presets.plain import C51, PLAIN, Table
 
 _CRITICS: Table = PLAIN | {
     "steps": 1_000_000,
-    "hidden_sizes": (256, 256),
-    "learning_rate": 3e-4,
-    "batch_size": 256,
     "replay_capacity": 1_000_000,
+    "warmup_steps": 10_000,
     "train_every": 1,
     "polyak": 0.005,
     "n_step": 1,
@@ -18,13 +16,12 @@ _REPLAY: Table = _ATARI | {
     "batch_size": 32,
     "train_every": 4,
     "replay_capacity": 1_000_000,
-    "warmup_steps": 20_000,
     "target_unit": "steps",
-    "max_grad_norm": 10.0,
 }
 _QUANTILES: Table = _REPLAY | {
     "learning_rate": 5e-5,
     "optimizer_eps": 0.01 / 32,
+    "warmup_steps": 50_000,
     "target_period": 10_000,
     "n_step": 1,
     "epsilon_end": 0.01,
@@ -89,24 +86,27 @@ PAPER: dict[str, Table] = {
         "epsilon_ladder": 7.0,
         "exploration_steps": 1,
     },
-    "sac": _CRITICS | {"warmup_steps": 10_000, "temperature": 1.0},
-    "td3": _CRITICS | {"warmup_steps": 25_000, "action_noise": 0.1},
+    "sac": _CRITICS
+    | {"hidden_sizes": (256, 256), "learning_rate": 3e-4, "batch_size": 256, "temperature": 1.0},
+    "td3": _CRITICS
+    | {"hidden_sizes": (400, 300), "learning_rate": 1e-3, "batch_size": 100, "action_noise": 0.1},
     "rainbow": _REPLAY
     | {
         "hidden_sizes": (),
         "head_sizes": (512,),
         "learning_rate": 6.25e-5,
-        "optimizer_eps": 0.005 / 32,
+        "optimizer_eps": 1.5e-4,
+        "warmup_steps": 20_000,
         "target_period": 8_000,
         "n_step": 3,
         "v_min": -10.0,
         "v_max": 10.0,
         "weight_noise": 0.5,
     },
-    "qr_dqn": _QUANTILES | {"num_quantiles": 201, "warmup_steps": 50_000},
+    "qr_dqn": _QUANTILES | {"num_quantiles": 200},
     "iqn": _QUANTILES
-    | dict.fromkeys(("num_samples", "target_samples", "policy_samples"), 64)
-    | {"hidden_sizes": (), "head_sizes": (512,), "max_grad_norm": None},
+    | {"num_samples": 64, "target_samples": 64, "policy_samples": 32}
+    | {"hidden_sizes": (), "head_sizes": (512,)},
     "pqn": _ATARI
     | {
         "num_envs": 128,
@@ -128,7 +128,7 @@ PAPER: dict[str, Table] = {
         "rollout_length": 20,
         "network": "residual",
         "shared_torso": True,
-        "optimizer": "rmsprop",
+        "optimizer": "rmsprop_eps_in_root",
         "optimizer_eps": 0.01,
         "learning_rate": 6e-4,
         "final_rate_fraction": 0.0,

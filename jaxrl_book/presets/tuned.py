@@ -1,6 +1,6 @@
 """What each algorithm changes from its class's defaults, for each family of environments.
 
-`continuous` starts from `vector`, and the families with pictures stand alone. Here `num_envs` is
+`continuous` starts from `vector`, and the families with images stand alone. Here `num_envs` is
 the total, which the actors share.
 """
 

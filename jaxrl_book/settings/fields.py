@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import math
 import operator
 import typing
 from collections.abc import Mapping
@@ -33,8 +32,6 @@ class Rule:
     at_least: float | None = None
     at_most: float | None = None
     exceeds: str | None = None
-    divides: str | None = None
-    within: str | None = None
     needs: Mapping[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
 
     def check(self, name: str, value: Any) -> None:
@@ -63,8 +60,7 @@ def setting(default: Any, help: str, **rule: Any) -> Any:
 
     `above`, `at_least` and `at_most` bound it. `needs={"switch": (value, ...)}` says when it has an
     effect, and it is refused otherwise. It must be above the setting that `exceeds` names. A
-    preset's value is lowered to go evenly into the one that `divides` names, and to be at most the
-    one that `within` names. A subclass may change the default alone and keep the rule.
+    subclass may change the default alone and keep the rule.
 
     `group` is its heading in `--help` and `config.toml`. By default, that is the name of the class
     that declares it, or the `group=` among that class's bases.
@@ -99,9 +95,10 @@ def _read_fields(cls: type) -> dict[str, Field]:
     rules: dict[str, Rule] = {}
     for base in reversed(cls.__mro__):
         rules |= vars(base).get("_rules", {})
+    # Where two bases share a third, dataclasses may take a default from the third. Python does not.
     return {
-        field.name: Field(hints[field.name], field.default, rules[field.name])
-        for field in dataclasses.fields(cls)
+        name: Field(hints[name], getattr(cls, name, dataclasses.MISSING), rules[name])
+        for name in rules
     }
 
 
@@ -109,7 +106,8 @@ def groups_of(cls: type) -> dict[str, list[str]]:
     """The names of the fields under each heading: `MAIN`, the class's own, and then its bases'."""
     groups: dict[str, list[str]] = {MAIN: []}
     for base in cls.__mro__:
-        groups.setdefault(vars(base).get("_group", MAIN), [])
+        for rule in vars(base).get("_rules", {}).values():
+            groups.setdefault(rule.group, [])
     for name, field in fields_of(cls).items():
         groups.setdefault(str(field.rule.group), []).append(name)
     return {group: names for group, names in groups.items() if names}
@@ -119,7 +117,6 @@ def groups_of(cls: type) -> dict[str, list[str]]:
 class Settings:
     """Base of frozen keyword-only dataclasses that remember which fields were given."""
 
-    _group: ClassVar[str]
     _rules: ClassVar[dict[str, Rule]]  # those that the class itself declares
 
     def __init_subclass__(cls, group: str | None = None) -> None:
@@ -132,11 +129,11 @@ class Settings:
                 own |= {name: fields_of(base)[name].annotation for name in names}
         cls.__annotations__ = own
         dataclasses.dataclass(cls, frozen=True, kw_only=True, init=False)
-        cls._group, cls._rules = group or cls.__name__, {}
+        cls._rules, group = {}, group or cls.__name__
         for field in dataclasses.fields(cls):  # type: ignore[arg-type]
             if field.name in own and ("rule" in field.metadata or field.name not in inherited):
                 rule = field.metadata.get("rule", Rule())
-                cls._rules[field.name] = dataclasses.replace(rule, group=rule.group or cls._group)
+                cls._rules[field.name] = dataclasses.replace(rule, group=rule.group or group)
 
     def __init__(self, *positional: Any, **given: Any) -> None:
         if positional:
@@ -186,11 +183,6 @@ class Settings:
             # What a dropped setting had switched on goes too, for the same reason.
             depth |= idle
             merged = {name: value for name, value in merged.items() if name not in idle}
-        for name in (name for name in merged if depth[name] == -2):
-            if multiple := fields_of(cls)[name].rule.divides:
-                merged[name] = math.gcd(merged[name], (defaults | merged).get(multiple, 0))
-            if limit := fields_of(cls)[name].rule.within:
-                merged[name] = min(merged[name], (defaults | merged)[limit])
         return cls(**merged)
 
     def in_effect(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ import pytest
 
 import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS, C51, DQN, PPO, SARSA
+from jaxrl_book.agents.parts.exploration import epsilon
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.spec import Continuous, Observation, Spec
 from tests.helpers import (
@@ -24,74 +26,82 @@ from tests.helpers import (
     spec_for,
 )
 
-every_agent = pytest.mark.parametrize("algo", ALGORITHMS)
+
+def with_own_target(algo, slope):
+    """The agent with a target of `slope` times something that the online network gives."""
+
+    def target(t, atoms=None):
+        if atoms is not None:
+            return slope * t.q_online_next[:, 0]
+        is_segment = isinstance(t, jrl.Segment)
+        return slope * (t.value[1:] + t.reward**2 if is_segment else t.q_online_next.sum(-1))
+
+    return small(algo, normalize_obs=True, target_fn=target)
 
 
-def abstract_shapes(tree):
-    return jax.tree.structure(tree), [(x.shape, x.dtype) for x in jax.tree.leaves(tree)]
+def with_own_loss(algo):
+    """Each optimiser step shrinks every weight by a fifth."""
+
+    class Shrinking(ALGORITHMS[algo]):
+        def loss(self, params, state, batch, key, axis_name=None):
+            return optax.tree.vdot(params, params), jrl.Info({})
+
+    plain = {"optimizer": "sgd", "learning_rate": 0.1, "max_grad_norm": None}
+    return Shrinking(**small(algo, **plain).given())
 
 
-@every_agent
+@pytest.mark.parametrize("algo", ALGORITHMS)
 def test_contract(algo):
-    """Pure, jittable, vmappable over float settings, stable in structure, compiled once."""
-    agent, traces = small(algo, normalize_obs=True), []
+    """Pure, jittable, vmappable over float settings, stable in structure, and compiled once. A
+    replaced target is used and passes no gradient, and a replaced loss is what is learnt from."""
+    agent, shrinking, spec = small(algo, normalize_obs=True), with_own_loss(algo), spec_for(algo)
+    chex.clear_trace_counter()
 
     @jax.jit
     @jax.vmap
+    @chex.assert_max_traces(n=1)
     def step(agent, state, batch):
-        traces.append(None)
         trajectory = batch.trajectory
         timestep = jax.tree.map(lambda x: x[0], trajectory.timestep)
         action, carry, _ = agent.act(state.policy, trajectory.carry, timestep, KEY)
         new, info = agent.update(state, batch, KEY)
-        return agent.observe(new, trajectory), info, action, carry
+
+        def loss_at(slope):
+            return with_own_target(algo, slope).loss(state.params, state, batch, KEY)[0]
+
+        plain = shrinking.init(KEY, spec).replace(params=state.params, updates=jnp.int32(1))
+        shrunk = shrinking.update(plain, batch, KEY)[0]
+        replaced = jax.value_and_grad(loss_at)(agent.gamma), shrunk.params, shrunk.updates - 1
+        return agent.observe(new, trajectory), info, action, carry, replaced
 
     def two(a, b):
         return jax.tree.map(lambda *xs: np.stack(xs), a, b)
 
-    spec = spec_for(algo)
-    state, batch = random_state(agent, spec), random_batch(agent, spec)
+    state, batch = random_state(agent, spec), random_batch(agent, spec).replace(is_observed=True)
     # Rows that are not transitions may hold anything.
     t = batch.trajectory
     scrambled = t.timestep.replace(reward=np.where(t.timestep.first, 99, t.timestep.reward))
     other = batch.replace(trajectory=t.replace(timestep=scrambled))
     agents, states = two(agent, agent.replace(learning_rate=0.1)), two(state, state)
 
-    new, info, action, carry = first = step(agents, states, two(batch, batch))
-    assert same(first, step(agents, states, two(batch, batch)))
-    assert same(new, step(agents, states, two(other, other))[0])
-    assert abstract_shapes(new) == abstract_shapes(states)
-    assert abstract_shapes(carry) == abstract_shapes(two(t.carry, t.carry))
-    assert action.shape == (2, 8, *spec.action.shape)
-    assert set(action.ravel().tolist()) <= {0, 1, 2} if spec == DISCRETE else abs(action).max() <= 1
+    new, info, action, carry, replaced = first = step(agents, states, two(batch, batch))
+    chex.assert_trees_all_equal(first, step(agents, states, two(batch, batch)))
+    chex.assert_trees_all_equal(new, step(agents, states, two(other, other))[0])
+    chex.assert_trees_all_equal_shapes_and_dtypes(new, states)
+    chex.assert_trees_all_equal_shapes_and_dtypes(carry, two(t.carry, t.carry))
+    chex.assert_shape(action, (2, 8, *spec.action.shape))
+    chex.assert_tree_all_finite(info.metrics)
+    actions = np.asarray(action)
+    assert set(actions.ravel()) <= {0, 1, 2} if spec == DISCRETE else abs(actions).max() <= 1
     assert new.steps.low.tolist() == [t.valid.sum()] * 2
-    assert np.isfinite(info.metrics["loss"]).all()
-    moved = optax.tree.sub(new.params, states.params)
-    slow, fast = jax.vmap(optax.tree.norm)(moved)
+    moved = jax.tree.map(np.subtract, jax.device_get(new.params), states.params)
+    slow, fast = np.sqrt(sum((x.reshape(2, -1) ** 2).sum(1) for x in jax.tree.leaves(moved)))
     assert 0 < 10 * slow < fast
-    step(jax.tree.map(lambda x: x * 0.5, agents), jax.device_get(new), two(batch, batch))
-    assert len(traces) == 1
 
-
-@every_agent
-def test_a_replaced_target_is_used_and_passes_no_gradient(algo):
-    def shifted(t, atoms=None):
-        if atoms is not None:
-            return t.q_online_next[:, 0]
-        return t.value[1:] + t.reward**2 if isinstance(t, jrl.Segment) else t.q_online_next.sum(-1)
-
-    def detached(*inputs):
-        return jax.lax.stop_gradient(shifted(*inputs))
-
-    agents = [small(algo, target_fn=target) for target in (None, shifted, detached)]
-    state, batch = random_state(agents[0], spec_for(algo)), random_batch(agents[0], spec_for(algo))
-
-    def gradients():
-        return [jax.grad(a.loss, has_aux=True)(state.params, state, batch, KEY)[0] for a in agents]
-
-    usual, replaced, without_gradient = jax.jit(gradients)()
-    assert optax.tree.norm(optax.tree.sub(usual, replaced)) > 1e-2
-    assert_close(replaced, without_gradient)
+    (loss, gradient), shrunk, steps = jax.tree.map(lambda x: np.asarray(x)[0], replaced)
+    halved = step(jax.tree.map(lambda x: x * 0.5, agents), states, two(batch, batch))[-1]
+    assert abs(loss - np.asarray(halved[0][0])[0]) > 1e-3 and gradient == 0 and steps > 0
+    assert_close(shrunk, jax.tree.map(lambda x: x * 0.8**steps, state.params))
 
 
 class Tiny(nn.Module):
@@ -200,13 +210,13 @@ def test_the_entropy_weight_falls_to_zero(algo):
 def test_published_exploration_schedules():
     c51 = jrl.make_agent("c51", "CartPole-v1", preset="reference")
     steps = jnp.array([0, 8_000, 16_000, 88_000, 160_000, 1e7])
-    assert_close(c51.epsilon(steps), np.array([1, 0.55, 0.1, 0.055, 0.01, 0.01]))
+    assert_close(epsilon(c51, steps), np.array([1, 0.55, 0.1, 0.055, 0.01, 0.01]))
     for preset, at, expected in (
         ("paper", 1.0, 0.4 ** np.array([1, 8])),
         ("reference", 0.0, np.array([0.1, 0.1 + 1 / 14])),
     ):
         r2d2 = jrl.make_agent("r2d2", "CartPole-v1", preset=preset)
-        assert_close(r2d2.epsilon(jnp.array(at), r2d2.initial_carry(DISCRETE, 2)["rank"]), expected)
+        assert_close(epsilon(r2d2, at, r2d2.initial_carry(DISCRETE, 2)["rank"]), expected)
 
 
 def test_the_log_probability_is_of_the_unclipped_sample():

@@ -12,21 +12,21 @@ from jaxrl_book.core.spec import Discrete, Observation
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, same, small
 
 FRAMES = Observation((2, 5, 7), "uint8", "frames")
-PICTURES = Spec(FRAMES, Discrete(3))
+IMAGES = Spec(FRAMES, Discrete(3))
 
 
-def shifted(agent, spec, obs):
-    return jax.jit(lambda obs: random_shifts.shifted(agent, spec, obs, KEY))(obs)
+def shifted(batch, spec, most):
+    return jax.device_get(jax.jit(lambda: random_shifts.shifted(batch, spec, most, KEY))())
 
 
 @pytest.mark.parametrize("image", [FRAMES, Observation((5, 7, 2), "float32", "channels_last")])
-def test_each_picture_moves_whole_by_any_offset_and_no_vector_does(image):
+def test_each_image_moves_whole_by_any_offset_and_no_vector_does(image):
     agent, spec = small("dqn", random_shift=1), Spec((image, Observation((3,))), Discrete(3))
-    old = jax.tree.map(lambda x: x[0], random_batch(agent, spec, size=900).trajectory.timestep.obs)
-    new = shifted(agent, spec, old)
-    assert same(old[1], new[1])
+    batch = random_batch(agent, spec, size=900)
+    old, new = (b.trajectory.timestep.obs for b in (batch, shifted(batch, spec, 1)))
+    assert same(old[1], new[1]) and same(old[0][1:], new[0][1:])
     channels = -1 if image.layout == "channels_last" else 1
-    before, after = (np.moveaxis(obs[0], channels, 1) for obs in (old, new))
+    before, after = (np.moveaxis(obs[0][0], channels, 1) for obs in (old, new))
     matches = np.array(
         [
             (after == before[:, :, (np.arange(5) + down).clip(0, 4)][..., columns]).all((1, 2, 3))
@@ -43,17 +43,15 @@ def test_each_picture_moves_whole_by_any_offset_and_no_vector_does(image):
 )
 def test_an_update_shifts_what_predicts_and_not_what_the_target_is_made_from(algo, settings):
     agent, plain = small(algo, **settings, random_shift=2), small(algo, **settings)
-    state, batch = random_state(plain, PICTURES), random_batch(plain, PICTURES)
+    state, batch = random_state(plain, IMAGES), random_batch(plain, IMAGES)
     ours, unshifted = jax.jit(agent.update)(state, batch, KEY), jax.jit(plain.update)
     assert not np.allclose(ours[1].priorities, unshifted(state, batch, KEY)[1].priorities)
-    frames = batch.trajectory.timestep.obs
-    frames[0] = shifted(agent, PICTURES, frames[0])
-    assert_close(ours, unshifted(state, batch, KEY))
+    assert_close(ours, unshifted(state, shifted(batch, IMAGES, 2), KEY))
 
 
 def test_two_devices_shift_and_predict_as_one_does():
     agent = small("c51", random_shift=2, self_prediction=1.0, optimizer="sgd", learning_rate=1.0)
-    state, batch = random_state(agent, PICTURES), random_batch(agent, PICTURES)
+    state, batch = random_state(agent, IMAGES), random_batch(agent, IMAGES)
     halves = batch.replace(
         trajectory=jax.tree.map(lambda x: np.stack(np.split(x, 2, 1)), batch.trajectory),
         weight=batch.weight.reshape(2, -1),
@@ -75,23 +73,13 @@ class Headless(DQN):
     def model(self, spec):
         return nn.Dense(3)
 
-    def n_step_transition(self, *args):
-        return super().n_step_transition(*args)
-
-
-class Doubled(DQN):
-    def forward(self, *args):
-        return 2 * super().forward(*args)
-
 
 @pytest.mark.parametrize(
     ("agent", "spec", "message"),
     [
         (DQN(random_shift=1), DISCRETE, "random_shift is for images"),
-        (DQN(random_shift=5), PICTURES, r"less than the image's side \(5\)"),
+        (DQN(random_shift=5), IMAGES, r"less than the image's side \(5\)"),
         (Headless(self_prediction=1.0), DISCRETE, "needs `model` to be a QNetwork"),
-        (Headless(random_shift=1), PICTURES, "random_shift would bypass Headless.n_step_trans"),
-        (Doubled(self_prediction=1.0), DISCRETE, "self_prediction would bypass Doubled.forward"),
     ],
 )
 def test_what_cannot_work_is_refused(agent, spec, message):

@@ -16,7 +16,7 @@ def test_noise_is_factorised_and_starts_at_its_setting_over_the_root_of_the_inpu
     agent = small("dqn", noisy_layers=True, weight_noise=0.1, hidden_sizes=(16,))
     params = jax.jit(lambda: agent.init(KEY, DISCRETE).params)()
     assert_close(params["noise"]["head"]["q"]["kernel"], np.full((16, 3), 0.1 / 4))
-    drawn = jax.jit(lambda: noisy_layers.draw(agent, params, KEY))()
+    drawn = jax.jit(lambda: noisy_layers.draw(params, KEY))()
     change = optax.tree.sub(drawn, params)["head"]["q"]
     assert np.linalg.matrix_rank(np.vstack([change["kernel"], change["bias"]]), 1e-6) == 1
 
@@ -39,7 +39,7 @@ def test_each_of_an_updates_three_passes_has_its_own_noise():
     state = random_state(agent, DISCRETE)
     state = state.replace(target_params=state.params)
     t = jrl.Batch.from_transitions(obs, [0], [0], obs, [False]).trajectory
-    a, rest = jax.jit(lambda: noisy_layers.n_step_transition(agent, state.params, state, t, KEY))()
+    a, rest = jax.jit(lambda: agent.n_step_transition(state.params, state, t, KEY))()
     b, c = rest.q_target_next, rest.q_online_next
     assert not same(a, b) and not same(a, c) and not same(b, c)
 

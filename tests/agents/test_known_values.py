@@ -12,7 +12,6 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.agents.parts import actor_critic, critics
-from jaxrl_book.agents.parts.noisy_layers import acting
 from jaxrl_book.losses import unrescale
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.settings import fields_of
@@ -72,18 +71,20 @@ def values(agent, state, obs):
     carry = agent.initial_carry(state.spec, 1)
 
     def compute():
-        if isinstance(agent, actor_critic.Fields):
+        if isinstance(agent, actor_critic.PolicyAgent):
             return agent.forward(state.params, state, carry, timestep)[1]
-        if isinstance(agent, critics.Fields):
+        if isinstance(agent, critics.CriticAgent):
             return agent.values(state.params, state, obs, np.zeros_like(obs[..., :1])).mean(-1)
         if "memory" in carry:
             actions = np.zeros(first.shape, int)
             q = agent.unroll(state.params, state, carry["memory"], timestep, actions)[1]
             return unrescale(q.max(-1), agent.rescale_eps)
         if getattr(agent, "noisy_layers", False):  # it learns the mean over its noise
-            keys = jax.random.split(KEY, 200)
-            shaken = jax.vmap(lambda k: agent.action_values(acting(agent, state.policy, k), obs))
-            return shaken(keys).mean(0).max(-1)
+
+            def shaken(key):
+                return agent.action_values(agent.noisy_policy(state.policy, key), obs)
+
+            return jax.vmap(shaken)(jax.random.split(KEY, 200)).mean(0).max(-1)
         return agent.action_values(state.policy, obs).max(-1)
 
     return np.ravel(jax.jit(compute)())

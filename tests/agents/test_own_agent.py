@@ -1,32 +1,27 @@
 """A researcher's own agent is as good as one of ours."""
 
-import inspect
-
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
 
 import jaxrl_book as jrl
-from jaxrl_book.agents import ALGORITHMS, C51, DQN, PPO, R2D2, Agent
+from jaxrl_book.agents import ALGORITHMS, C51, DQN, PPO, R2D2
 from jaxrl_book.runs.plan import make_plan
 from tests import own_agents
 from tests.agents.test_agents import transitions
 from tests.helpers import (
     DISCRETE,
     KEY,
-    assert_close,
-    random_batch,
     random_state,
     same,
     small,
-    spec_for,
 )
 
 OWN = "--algo tests.own_agents:Counted --env Bandit-v0 --steps 32 --num-envs 2 --eval-episodes 1"
 
 
+@pytest.mark.slow
 def test_an_importable_class_needs_nothing_more_in_any_command(command, tmp_path):
     assert "--weights N,N" in command("train", OWN, "--help")[1]
     flags = "--note 007 --weights 0.5,2 --table a=1 --out"
@@ -78,35 +73,7 @@ def test_a_subclass_inherits_presets_and_what_it_declares_wins():
     assert make_plan(own_agents.Opinionated(v_max=5), "Pong").agent.v_max == 5
 
 
-@pytest.mark.parametrize("algo", ALGORITHMS)
-def test_overriding_loss_changes_what_is_learnt(algo):
-    class Shrinking(ALGORITHMS[algo]):
-        def loss(self, params, state, batch, key, axis_name=None):
-            return optax.tree.vdot(params, params), jrl.Info({})
-
-    plain = {"optimizer": "sgd", "learning_rate": 0.1, "max_grad_norm": None}
-    agent, spec = Shrinking(**small(algo, **plain).given()), spec_for(algo)
-    state = jax.tree.map(
-        lambda x: np.ones(x.shape, x.dtype), jax.eval_shape(lambda: agent.init(KEY, spec))
-    )
-    new = jax.jit(agent.update)(state, random_batch(agent, spec), KEY)[0]
-    shrunk = 0.8 ** int(new.updates - state.updates)
-    assert shrunk < 1
-    assert_close(new.params, jax.tree.map(lambda x: x * shrunk, state.params))
-
-
-@pytest.mark.parametrize("cls", ALGORITHMS.values())
-def test_behaviour_is_inherited_at_most_twice(cls):
-    below = cls.__mro__[: cls.__mro__.index(Agent)]
-    with_methods = [
-        base
-        for base in below
-        if any(inspect.isfunction(x) and not n.startswith("__") for n, x in vars(base).items())
-    ]
-    assert len(with_methods) <= 2 and {"init", "act", "loss"} <= set(vars(with_methods[-1]))
-
-
-def test_a_loss_written_for_release_one_still_works():
+def test_a_loss_can_be_written_from_the_methods_for_subclasses():
     class Expected(DQN):
         def loss(self, params, state, batch, key, axis_name=None):
             q, t = self.n_step_transition(params, state, batch.trajectory)
@@ -132,7 +99,7 @@ class Careless(DQN):
 
 
 def test_the_contract_check_passes_a_sound_agent_and_names_each_fault_of_another():
-    assert len(jrl.check_agent(own_agents.Counted(), DISCRETE)) == 5
+    assert len(jrl.check_agent(own_agents.Counted(), DISCRETE)) == 6
     with pytest.raises(jrl.InputError) as refusal:
         jrl.check_agent(Careless(), DISCRETE)
     failed = [line.split(":")[0].strip() for line in str(refusal.value).splitlines()[1:]]

@@ -80,6 +80,7 @@ def computed(case):
     for seed in range(3):
         state, seen = jax.device_get(one_round(state, random_batch(agent, spec, seed)))
         results["rounds"].append(seen)
+    results["rounds"] = [r | {"info": r["info"].replace(aux=None)} for r in results["rounds"]]
     leaves = jax.tree.leaves_with_path(results | {"end": state})
     return {jax.tree_util.keystr(path, simple=True, separator="-"): x for path, x in leaves}
 

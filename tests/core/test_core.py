@@ -75,7 +75,8 @@ def test_the_step_counter_passes_int32_and_epsilon_stays_at_its_floor():
     assert int(steps) == 2_147_483_650
     assert steps.since(Counter.of(2**31 - 2)) == 4
     assert steps.reached(Counter.of(2**31 + 2)) and not steps.reached(Counter.of(2**31 + 3))
-    assert jrl.agents.DQN(epsilon_end=0.05).epsilon(steps.as_float()) == np.float32(0.05)
+    agent = jrl.agents.DQN(epsilon_end=0.05)
+    assert jrl.agents.parts.exploration.epsilon(agent, steps.as_float()) == np.float32(0.05)
 
 
 def test_a_linear_schedule_is_half_way_at_half_time():

@@ -129,13 +129,15 @@ def compare(agent, torch_loss, spec, tolerance=1e-5, scale=0.3, options=None):
 
     @functools.partial(jax.jit, compiler_options=options)
     def ours(state, batch):
-        gradient = jax.value_and_grad(agent.loss, has_aux=True)(state.params, state, batch, KEY)
+        gradient = jax.value_and_grad(agent.objective(state, batch, KEY), has_aux=True)(
+            state.params
+        )
         state = agent.update(state, batch, KEY)[0]
         return gradient, agent.observe(state, batch.trajectory) if counts_steps else state
 
     steps_seen, syncs = 0, 0
     for update in range(1, 5):
-        batch = random_batch(agent, spec, seed=update)
+        batch = random_batch(agent, spec, seed=update).replace(is_observed=True)
         ((loss, info), grads), state = ours(state, batch)
         frozen = tensors(arrays(online))
         actors_turn = update % getattr(agent, "actor_period", 1) == 0

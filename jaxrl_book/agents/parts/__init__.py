@@ -1,20 +1,18 @@
 """What chapters are made of. Any agent can use any of them.
 
-A part is a module with a group of fields, which an agent lists among its bases, and functions that
-take that agent first. The groups have no methods, so no behaviour is inherited from them.
+`q_values`, `q_replay`, `actor_critic` and `critics` each hold the base class of a family of agents.
+Each of the others holds functions, most with a group of `Fields` to list among an agent's bases.
 """
 
 __all__ = [
     "actor_critic",
     "critics",
-    "delayed_actor",
     "exploration",
     "minibatches",
     "noisy_layers",
-    "passes",
+    "q_replay",
     "q_values",
     "random_shifts",
     "replay",
-    "self_prediction",
     "target_network",
 ]

@@ -1,48 +1,36 @@
-"""A network that gives a distribution over actions, discrete or continuous, and maybe a value.
+"""Agents whose network gives a distribution over actions, discrete or continuous."""
 
-An agent binds the functions that it wants as methods: `forward = actor_critic.forward`. Those
-that run the network call the agent's own `model`, `initial_carry` and `forward`.
-"""
-
+from collections.abc import Collection
 from typing import Any, Literal
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from jaxrl_book import masked
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.agents.parts import reward_scaling
+from jaxrl_book.core.moments import Moments
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
 from jaxrl_book.core.stream import TimeStep, Trajectory
 from jaxrl_book.distributions import Distribution
 from jaxrl_book.errors import InputError
 from jaxrl_book.exploration import linear
-from jaxrl_book.masked import rule_out
 from jaxrl_book.networks import ActorCritic, PolicyHead, empty_memory
 from jaxrl_book.returns import Segment
-from jaxrl_book.settings import setting
+from jaxrl_book.settings import MAIN, setting
 
-__all__ = [
-    "CriticFields",
-    "Fields",
-    "advantages",
-    "beliefs",
-    "check",
-    "entropy_bonus",
-    "forward",
-    "init_params",
-    "initial_carry",
-    "network",
-    "read",
-    "start",
-    "step",
-]
+__all__ = ["ActorCriticAgent", "PolicyAgent", "without_last"]
 _MOST_LISTED = 4096  # joint actions
 
 
-class Fields(reward_scaling.Fields):
-    entropy_weight: float = setting(0.01, "Bonus for an undecided policy.", at_least=0)
+class PolicyAgent(Agent, group="Policy"):
+    """A policy network, an entropy bonus, and rewards that may be normalised."""
+
+    activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
+    entropy_weight: float = setting(0.01, "Bonus for an undecided policy.", group=MAIN, at_least=0)
     entropy_steps: int | None = setting(
         None, "The entropy weight falls linearly to 0 over this many steps.", at_least=1
     )
@@ -57,118 +45,159 @@ class Fields(reward_scaling.Fields):
         above=0,
         needs={"gaussian": ("free",)},
     )
+    normalize_rewards: bool = setting(
+        False,
+        "Divide rewards by the running deviation of the discounted return.",
+        group="Observations and rewards",
+    )
+
+    def check(self, spec: Spec) -> None:
+        super().check(spec)
+        if not isinstance(spec.action, Discrete):
+            return
+        if self.gaussian != "free":
+            raise InputError("gaussian has no effect on discrete actions; set it to free")
+        if type(self.initial_std) is float and self.initial_std != 1:
+            raise InputError("initial_std has no effect on discrete actions; set it to 1")
+
+    def for_trained_weights(self, chosen: Collection[str] = ()) -> dict[str, Any]:
+        changes = super().for_trained_weights(chosen)
+        if self.entropy_steps and {"entropy_weight", "entropy_steps"}.isdisjoint(chosen):
+            changes["entropy_weight"] = 0.0  # where its schedule ends
+        return changes
+
+    def head(self, spec: Spec) -> PolicyHead:
+        return PolicyHead(spec.action, self.style, self.gaussian, self.initial_std)
+
+    def model(self, spec: Spec) -> nn.Module:
+        return ActorCritic(self.torso(spec), self.head(spec), has_critic=False)
+
+    def init_params(self, key: Array, spec: Spec) -> Any:
+        memory, first = self.initial_carry(spec, 1).get("memory"), jnp.ones((1, 1), bool)
+        return self.model(spec).init(key, spec.zero_obs(1, 1), memory, first)["params"]
+
+    def forward(  # type: ignore[override]
+        self,
+        params: Any,
+        policy: Policy | TrainState,
+        carry: Carry,
+        timestep: TimeStep,
+        *,
+        key: Array | None = None,
+        training: bool = False,
+    ) -> Any:
+        """At time-major steps, the distribution over legal actions and the value; and the memory.
+
+        It takes whole steps, for their masks and episode starts. Otherwise it is `Agent.forward`.
+        """
+        carry = self.initial_carry(policy.spec, timestep.first.shape[1]) | carry
+        inputs = self.inputs(policy, timestep.obs), carry.get("memory"), timestep.first
+        model = self.model(policy.spec)
+        result = self.apply_model(model, params, *inputs, key=key, training=training)
+        pi, value, memory = result[0] if training else result
+        if timestep.action_mask is not None:
+            masks = policy.spec.discrete().by_factor(timestep.action_mask)
+            masks = jax.tree.unflatten(jax.tree.structure(pi), masks)
+            pi = jax.tree.map(masked.rule_out, pi, masks)
+        return ((pi, value, memory), result[1]) if training else (pi, value, memory)
+
+    def distribution(
+        self, policy: Policy, carry: Carry, timestep: TimeStep
+    ) -> tuple[Distribution, Carry]:
+        """`forward` at one `timestep` [B]: the distribution, and the next carry."""
+        one_row = jax.tree.map(lambda x: x[None], timestep)
+        pi, _, memory = self.forward(policy.params, policy, carry, one_row)
+        if memory is not None:
+            carry = carry | {"memory": memory}
+        if self.normalize_rewards:
+            carry = reward_scaling.followed(self, carry, timestep)
+        return jax.tree.map(lambda x: x[0], pi), carry
+
+    def segment(self, state: TrainState, trajectory: Trajectory, value: Array) -> Segment:
+        """The T steps' rewards, normalised if the agent says so, with `value` [T + 1, B]."""
+        reward = self.rewards(trajectory.timestep)[1:]
+        if self.normalize_rewards:
+            reward = jnp.clip(reward / reward_scaling.deviation(state.return_moments), -10.0, 10.0)
+        return Segment(reward, trajectory.discounts(self.gamma), trajectory.continues, value)
+
+    def read(
+        self, params: Any, state: TrainState, trajectory: Trajectory
+    ) -> tuple[Distribution, Segment]:
+        """For a loss of your own: the distribution at each of the T steps, and their `segment`."""
+        pi, value, _ = self.forward(params, state, trajectory.carry, trajectory.timestep)
+        return without_last(pi), self.segment(state, trajectory, value)
+
+    def entropy_bonus(self, state: TrainState) -> Array | float:
+        """The entropy's weight in the loss, at this point of the run."""
+        if self.entropy_steps is None:
+            return self.entropy_weight
+        return linear(self.entropy_weight, 0.0, self.entropy_steps, state.steps.as_float())
+
+    def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+        """For discrete actions, the chance of each joint one."""
+        if not isinstance(space := state.spec.action, Discrete) or space.count > _MOST_LISTED:
+            return Beliefs()
+        pi, _ = self.distribution(state.policy, carry, timestep)
+
+        def chance(action: Array) -> Array:
+            return jnp.exp(pi.log_prob(jnp.broadcast_to(action, pi.mode().shape)))
+
+        actions = space.from_index(jnp.arange(space.count))
+        return Beliefs(probabilities=jax.vmap(chance, 0, -1)(actions))
+
+    def with_return_moments(self, state: TrainState) -> TrainState:
+        """A new state with the statistics that `normalize_rewards` needs."""
+        return state.replace(return_moments=Moments.empty()) if self.normalize_rewards else state
+
+    def initial_carry(self, spec: Spec, streams: int) -> Carry:
+        return {"return": jnp.zeros(streams, jnp.float32)} if self.normalize_rewards else {}
+
+    def update_moments(
+        self, state: TrainState, trajectory: Trajectory, axis_name: str | None = None
+    ) -> TrainState:
+        state = super().update_moments(state, trajectory, axis_name)
+        if not self.normalize_rewards:
+            return state
+        seen = reward_scaling.observed(self, state.return_moments, trajectory, axis_name)
+        return state.replace(return_moments=seen)
 
 
-class CriticFields(Fields):
-    rollout_length: int = setting(32, "Steps per environment in each update.", at_least=1)
+class ActorCriticAgent(PolicyAgent, group="Critic"):
+    """A `PolicyAgent` whose network also gives a value V(s), and which learns from rollouts."""
+
+    final_rate_fraction: float = 0.05
+    rollout_length: int = setting(
+        32, "Steps per environment in each update.", group=MAIN, at_least=1
+    )
+    value_weight: float = setting(
+        0.5, "Weight of the critic's squared error.", group=MAIN, at_least=0
+    )
     shared_torso: bool = setting(False, "Actor and critic share one torso.")
-    value_weight: float = setting(0.5, "Weight of the critic's squared error.", at_least=0)
     normalize_advantages: bool = setting(False, "Standardise advantages, but not value targets.")
 
+    @property
+    def memory_size(self) -> int | None:
+        """Units in an LSTM after each torso, if there is one."""
+        return None
 
-def check(agent: Any, spec: Spec) -> None:
-    """`Agent.check`, and that the policy's settings suit the actions."""
-    Agent.check(agent, spec)
-    if isinstance(spec.action, Discrete) and agent.gaussian != "free":
-        raise InputError("gaussian has no effect on discrete actions; set it to free")
-    if isinstance(spec.action, Discrete) and type(std := agent.initial_std) is float and std != 1:
-        raise InputError("initial_std has no effect on discrete actions; set it to 1")
+    def model(self, spec: Spec) -> nn.Module:
+        critic_torso = None if self.shared_torso else self.torso(spec)
+        return ActorCritic(self.torso(spec), self.head(spec), True, critic_torso, self.memory_size)
 
+    def initial_carry(self, spec: Spec, streams: int) -> Carry:
+        carry, torsos = super().initial_carry(spec, streams), 1 if self.shared_torso else 2
+        if (size := self.memory_size) is None:
+            return carry
+        return carry | {"memory": tuple(empty_memory(streams, size) for _ in range(torsos))}
 
-def network(agent: Any, spec: Spec, lstm_size: int | None = None) -> ActorCritic:
-    """It has a critic if the agent has `CriticFields`."""
-    has_critic = isinstance(agent, CriticFields)
-    critic_torso = agent.torso(spec) if has_critic and not agent.shared_torso else None
-    head = PolicyHead(spec.action, agent.style, agent.gaussian, agent.initial_std)
-    return ActorCritic(agent.torso(spec), head, has_critic, critic_torso, lstm_size)
-
-
-def init_params(agent: Agent, key: jax.Array, spec: Spec) -> Any:
-    memory, first = agent.initial_carry(spec, 1).get("memory"), jnp.ones((1, 1), bool)
-    return agent.model(spec).init(key, spec.zero_obs(1, 1), memory, first)["params"]
-
-
-def start(agent: Fields, state: TrainState) -> TrainState:
-    """A new state with the statistics that `normalize_rewards` needs."""
-    return reward_scaling.start(agent, state)
+    def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+        """With the critic's value."""
+        one_row = jax.tree.map(lambda x: x[None], timestep)
+        _, value, _ = self.forward(state.params, state, carry, one_row)
+        value = value[0] * reward_scaling.deviation(state.return_moments)
+        return super().beliefs(state, carry, timestep).replace(value=value)
 
 
-def initial_carry(agent: Any, spec: Spec, streams: int, lstm_size: int | None = None) -> Carry:
-    carry = reward_scaling.initial_carry(agent, streams)
-    if lstm_size is None:
-        return carry
-    torsos = 2 if isinstance(agent, CriticFields) and not agent.shared_torso else 1
-    return carry | {"memory": tuple(empty_memory(streams, lstm_size) for _ in range(torsos))}
-
-
-def forward(
-    agent: Agent, params: Any, policy: Policy | TrainState, carry: Carry, timestep: TimeStep
-) -> Any:
-    """The distribution over legal actions, and the value, at time-major steps; and the memory."""
-    carry = agent.initial_carry(policy.spec, timestep.first.shape[1]) | carry
-    obs, model = agent.inputs(policy, timestep.obs), agent.model(policy.spec)
-    outputs: Any = model.apply({"params": params}, obs, carry.get("memory"), timestep.first)
-    pi, value, memory = outputs
-    if (legal := timestep.action_mask) is None:
-        return pi, value, memory
-    masks = jax.tree.unflatten(jax.tree.structure(pi), policy.spec.discrete().by_factor(legal))
-    return jax.tree.map(rule_out, pi, masks), value, memory
-
-
-def step(
-    agent: Any, policy: Policy, carry: Carry, timestep: TimeStep
-) -> tuple[Distribution, Carry]:
-    """The distribution at one `timestep` [B], and the next carry."""
-    one_row = jax.tree.map(lambda x: x[None], timestep)
-    pi, _, memory = agent.forward(policy.params, policy, carry, one_row)
-    carry = carry if memory is None else carry | {"memory": memory}
-    return jax.tree.map(lambda x: x[0], pi), reward_scaling.follow(agent, carry, timestep)
-
-
-def read(
-    agent: Any, params: Any, state: TrainState, trajectory: Trajectory
-) -> tuple[Distribution, Segment]:
-    """The distribution at each of the T steps, and their rewards, discounts and values."""
-    pi, value, _ = agent.forward(params, state, trajectory.carry, trajectory.timestep)
-    reward = reward_scaling.scaled(agent, state, agent.rewards(trajectory.timestep)[1:])
-    segment = Segment(reward, trajectory.discounts(agent.gamma), trajectory.continues, value)
-    return jax.tree.map(lambda x: x[:-1], pi), segment
-
-
-def advantages(
-    agent: CriticFields,
-    targets: jax.Array,
-    segment: Segment,
-    valid: jax.Array,
-    axis_name: str | None,
-) -> jax.Array:
-    """[T, B]: the targets less the values, standardised if the agent says so."""
-    advantage = jax.lax.stop_gradient(targets - segment.value[:-1])
-    if agent.normalize_advantages:
-        return masked.standardize(advantage, valid, axis_name)
-    return advantage
-
-
-def entropy_bonus(agent: Fields, state: TrainState) -> jax.Array | float:
-    """The entropy's weight in the loss, at this point of the run."""
-    if agent.entropy_steps is None:
-        return agent.entropy_weight
-    return linear(agent.entropy_weight, 0.0, agent.entropy_steps, state.steps.as_float())
-
-
-def beliefs(agent: Any, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
-    """The critic's value, and for discrete actions the chance of each joint one."""
-    one_row = jax.tree.map(lambda x: x[None], timestep)
-    pi, value = jax.tree.map(lambda x: x[0], agent.forward(state.params, state, carry, one_row)[:2])
-    value = (
-        value * reward_scaling.deviation(agent, state) if isinstance(agent, CriticFields) else None
-    )
-    if not isinstance(space := state.spec.action, Discrete) or space.count > _MOST_LISTED:
-        return Beliefs(value)
-
-    def chance(action: jax.Array) -> jax.Array:
-        return jnp.exp(pi.log_prob(jnp.broadcast_to(action, pi.mode().shape)))
-
-    return Beliefs(
-        value, probabilities=jax.vmap(chance, 0, -1)(space.from_index(jnp.arange(space.count)))
-    )
+def without_last(rows: Any) -> Any:
+    """From anything with T + 1 rows, such as a distribution, the T at which actions were taken."""
+    return jax.tree.map(lambda x: x[:-1], rows)

@@ -3,29 +3,48 @@
 Put whatever must stay fixed meanwhile, such as targets, in the trajectory's `extras` first.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
 
 from jaxrl_book import masked
+from jaxrl_book.agents.parts.training_mode import Loss
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, Trajectory
 from jaxrl_book.errors import InputError
-from jaxrl_book.settings import Settings, setting
+from jaxrl_book.settings import MAIN, Settings, setting
 
 __all__ = ["Fields", "over_sequences", "over_steps"]
 
 
-class Fields(Settings):
+class Fields(Settings, group=MAIN):
+    """How often a rollout is gone over, and in how many pieces."""
+
     epochs: int = setting(4, "Passes over each rollout.", at_least=1)
-    minibatches: int = setting(
-        4, "Optimiser steps in each pass.", at_least=1, divides="rollout_length"
-    )
+    minibatches: int = setting(4, "Optimiser steps in each pass.", at_least=1)
+
+
+class _Learner(Protocol):
+    """An `Agent` that has those fields."""
+
+    @property
+    def epochs(self) -> int: ...
+    @property
+    def minibatches(self) -> int: ...
+    def objective(self, state: TrainState, batch: Batch, key: Any, axis_name: Any) -> Loss: ...
+    def descend(self, state: TrainState, loss: Loss, axis_name: Any) -> tuple[TrainState, Info]: ...
+
+
+def check(minibatches: int, rollout_length: int) -> None:
+    if rollout_length % minibatches:
+        raise InputError(
+            f"minibatches ({minibatches}) must divide rollout_length ({rollout_length})"
+        )
 
 
 def over_steps(
-    agent: Any, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
+    agent: _Learner, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
 ) -> tuple[TrainState, Info]:
     """`loss` gets N separate steps, as a batch of one-step trajectories: [2, N].
 
@@ -52,7 +71,7 @@ def over_steps(
 
 
 def over_sequences(
-    agent: Any, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
+    agent: _Learner, state: TrainState, batch: Batch, key: jax.Array, axis_name: str | None = None
 ) -> tuple[TrainState, Info]:
     """`loss` gets some of the streams whole, with their carries, as a recurrent network needs.
 
@@ -79,13 +98,13 @@ def over_sequences(
 
 
 def _descend(
-    agent: Any, state: TrainState, minibatch: Any, orders: Any, key: Any, axis_name: str | None
+    agent: _Learner, state: TrainState, minibatch: Any, orders: Any, key: Any, axis_name: str | None
 ) -> tuple[TrainState, Info]:
+    """One optimiser step on each `minibatch` of each epoch's order. The metrics are averaged."""
+
     def one_step(state: TrainState, row: Any) -> tuple[TrainState, dict[str, jax.Array]]:
         batch, key = minibatch(row[0]), row[1]
-        state, info = agent.descend(
-            state, lambda p: agent.loss(p, state, batch, key, axis_name), axis_name
-        )
+        state, info = agent.descend(state, agent.objective(state, batch, key, axis_name), axis_name)
         return state, info.metrics
 
     total = agent.epochs * agent.minibatches

@@ -1,6 +1,6 @@
-"""Learn from pictures that are moved by a few pixels, so that none can be learnt by heart.
+"""Learn from images that are moved by a few pixels, so that none can be learnt by heart.
 
-Shift only the picture that predicts. The target's stays as it was seen, which keeps the shift's
+Shift only the image that predicts. The target's stays as it was seen, which keeps the shift's
 noise out of the target.
 Yarats, Kostrikov and Fergus (2021); Hansen, Su and Wang (2021).
 """
@@ -13,45 +13,42 @@ import jax.numpy as jnp
 
 from jaxrl_book import masked
 from jaxrl_book.core.spec import Observation, Spec
+from jaxrl_book.core.stream import Batch
 from jaxrl_book.errors import InputError
-from jaxrl_book.settings import Settings, setting
 
-__all__ = ["Fields", "shifted"]
-
-
-class Fields(Settings):
-    random_shift: int = setting(
-        0, "Move each replayed picture by up to this many pixels each way.", at_least=0
-    )
+__all__ = ["shifted"]
 
 
-def check(agent: Fields, spec: Spec) -> None:
-    if not agent.random_shift:
+def check(spec: Spec, most: int) -> None:
+    if not most:
         return
     if not (sides := [part.shortest_side for part in spec.parts if part.is_image]):
         raise InputError("random_shift is for images, and this environment shows none; set it to 0")
-    if agent.random_shift >= min(sides):
-        raise InputError(
-            f"random_shift ({agent.random_shift}) must be less than the image's side ({min(sides)})"
-        )
+    if most >= min(sides):
+        raise InputError(f"random_shift ({most}) must be less than the image's side ({min(sides)})")
 
 
 def shifted(
-    agent: Fields, spec: Spec, obs: Any, key: jax.Array, axis_name: str | None = None
-) -> Any:
-    """`obs` is [B, ...]. The images of a row move together. `key` is still good for other uses."""
-    if not (most := agent.random_shift):
-        return obs
+    batch: Batch, spec: Spec, most: int, key: jax.Array, axis_name: str | None = None
+) -> Batch:
+    """`batch` with the first images of each window moved together, by up to `most` pixels.
 
-    def draw(key: jax.Array) -> jax.Array:
-        return jax.random.randint(key, (2,), -most, most + 1)
+    `key` is still good for other uses.
+    """
+    if not most:
+        return batch
+    keys = masked.row_keys(jax.random.fold_in(key, 99), len(batch.weight), axis_name)
+    offsets = jax.vmap(lambda key: jax.random.randint(key, (2,), -most, most + 1, jnp.int32))(keys)
 
     def shift(part: Observation, x: Any) -> Any:
-        return jax.vmap(functools.partial(_moved, part, most))(x, offsets) if part.is_image else x
+        if not part.is_image:
+            return x
+        first = jax.vmap(functools.partial(_moved, part, most))(x[0], offsets)
+        return jnp.concatenate([first[None], x[1:]])
 
-    rows = len(jax.tree.leaves(obs)[0])
-    offsets = jax.vmap(draw)(masked.row_keys(jax.random.fold_in(key, 99), rows, axis_name))
-    return jax.tree.map(shift, spec.observation, obs)
+    timestep = batch.trajectory.timestep
+    timestep = timestep.replace(obs=jax.tree.map(shift, spec.observation, timestep.obs))
+    return batch.replace(trajectory=batch.trajectory.replace(timestep=timestep))
 
 
 def _moved(part: Observation, most: int, image: jax.Array, offset: jax.Array) -> jax.Array:
@@ -60,5 +57,5 @@ def _moved(part: Observation, most: int, image: jax.Array, offset: jax.Array) ->
     margins: list[Any] = [(most, most)] * 2
     corner: list[Any] = [*(most + offset)]
     margins.insert(channels, (0, 0))
-    corner.insert(channels, 0)
+    corner.insert(channels, jnp.int32(0))
     return jax.lax.dynamic_slice(jnp.pad(image, margins, "edge"), corner, image.shape)

@@ -6,20 +6,27 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book import returns
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.agents.parts import common
 from jaxrl_book.core.experience import Priorities, Replayed
 from jaxrl_book.core.stream import Trajectory
-from jaxrl_book.settings import Settings, setting
+from jaxrl_book.settings import MAIN, setting
 
 __all__ = ["Fields", "Window", "experience", "window"]
 _PRIORITIZED = {"prioritized": (True,)}
 
 
-class Fields(Settings):
-    replay_capacity: int = setting(100_000, "Steps kept in replay.", at_least=1)
-    batch_size: int = setting(64, "Samples per update, over all devices.", at_least=1)
+class Fields(common.Fields, group="Replay"):
+    """A runner stores every step. After `warmup_steps`, each `train_every` steps earn
+    `train_batches` batches of `batch_size` windows, sampled uniformly or by priority. It calls
+    `update` `batch_reuse` times on each, and gives the samples the priorities in `Info`.
+    """
+
+    replay_capacity: int = setting(100_000, "Steps kept in replay.", group=MAIN, at_least=1)
+    batch_size: int = setting(64, "Samples per update, over all devices.", group=MAIN, at_least=1)
     warmup_steps: int = setting(1_000, "Steps before the first update.", at_least=0)
     train_every: int = setting(8, "Steps between rounds of learning.", at_least=1)
-    train_batches: int = setting(1, "Batches drawn in each round.", at_least=1, at_most=10**6)
+    train_batches: int = setting(1, "Batches sampled in each round.", at_least=1, at_most=10**6)
     batch_reuse: int = setting(1, "Updates made on each batch.", at_least=1, at_most=10**6)
     prioritized: bool = setting(False, "Replay surprising samples more often.")
     priority_exponent: float = setting(
@@ -64,7 +71,7 @@ class Window(NamedTuple):
     next_action_mask: Any = None
 
 
-def window(agent: Any, trajectory: Trajectory, n_step: int = 1) -> Window:
+def window(agent: Agent, trajectory: Trajectory, n_step: int = 1) -> Window:
     """From each stream's first row to `n_step` steps on, or to an ending before that."""
     reward, discount = agent.rewards(trajectory.timestep)[1:], trajectory.discounts(agent.gamma)
     ahead = returns.n_step(reward, discount, trajectory.continues, n_step)

@@ -1,6 +1,6 @@
 """A slow copy of the parameters, to bootstrap from.
 
-Call `start` in `init`. From then on `Agent.apply` and `Agent.observe` keep the copy in step.
+Call `start` in `init`, and `params` in `loss`. `apply` then ends each update with `sync_target`.
 """
 
 from typing import Any, Literal
@@ -9,19 +9,24 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxrl_book.agents.parts import common
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.errors import InputError
-from jaxrl_book.settings import Settings, setting
+from jaxrl_book.settings import MAIN, setting
 
 __all__ = ["Fields", "params", "start"]
 _HARD = {"target_update": ("hard",)}
 
 
-class Fields(Settings):
+class Fields(common.Fields, group="Target network"):
+    """The settings of a target network, and the rule that they give."""
+
     target_update: Literal["hard", "polyak", "online"] = setting(
         "hard", "Replace the target network now and then, blend it each update, or have none."
     )
-    target_period: int = setting(100, "Time between replacements.", at_least=1, needs=_HARD)
+    target_period: int = setting(
+        100, "Time between replacements of the target network.", group=MAIN, at_least=1, needs=_HARD
+    )
     target_unit: Literal["updates", "steps"] = setting(
         "updates", "What target_period counts.", needs=_HARD
     )
@@ -32,6 +37,26 @@ class Fields(Settings):
         at_most=1,
         needs={"target_update": ("polyak",)},
     )
+
+    def sync_target(self, state: TrainState) -> TrainState:
+        """Copy the online network every `target_period`, or blend in `polyak` of it every time."""
+        if self.target_update == "online":
+            return state
+        online, target = state.params, _copy(state)
+        if isinstance(target, dict):
+            online = {name: online[name] for name in target}
+        if self.target_update == "polyak":
+            blend = optax.incremental_update(online, target, self.polyak)
+            return state.replace(target_params=blend)
+        # The clock may jump by many steps, so test for passing the period, not for landing on it.
+        elapsed = state.since_target_sync + int(self.target_unit == "updates")
+        target = optax.tree.where(elapsed >= self.target_period, online, target)
+        return state.replace(target_params=target, since_target_sync=elapsed % self.target_period)
+
+    def count_steps(self, state: TrainState, steps: jax.Array | int) -> TrainState:
+        if self.target_unit == "steps":
+            state = state.replace(since_target_sync=state.since_target_sync + steps)
+        return super().count_steps(state, steps)
 
 
 def start(agent: Fields, state: TrainState, only: tuple[str, ...] | None = None) -> TrainState:
@@ -46,26 +71,6 @@ def start(agent: Fields, state: TrainState, only: tuple[str, ...] | None = None)
 def params(agent: Fields, online: Any, state: TrainState) -> Any:
     """The parameters to bootstrap from, which pass no gradient."""
     return jax.lax.stop_gradient(online if agent.target_update == "online" else _copy(state))
-
-
-def after_steps(agent: Fields, state: TrainState, steps: jax.Array) -> TrainState:
-    if agent.target_unit == "updates":
-        return state
-    return state.replace(since_target_sync=state.since_target_sync + steps)
-
-
-def after_update(agent: Fields, state: TrainState) -> TrainState:
-    if agent.target_update == "online":
-        return state
-    online, target = state.params, _copy(state)
-    if isinstance(target, dict):
-        online = {name: online[name] for name in target}
-    if agent.target_update == "polyak":
-        return state.replace(target_params=optax.incremental_update(online, target, agent.polyak))
-    # The clock may jump by many steps, so test for passing the period, not for landing on it.
-    elapsed = state.since_target_sync + int(agent.target_unit == "updates")
-    target = optax.tree.where(elapsed >= agent.target_period, online, target)
-    return state.replace(target_params=target, since_target_sync=elapsed % agent.target_period)
 
 
 def _copy(state: TrainState) -> Any:
