@@ -3,22 +3,25 @@ VENV ?= .venv
 # PyTorch brings CUDA libraries of its own, so it never joins the environment that trains.
 TEST_VENV ?= $(VENV)-test
 BIN := $(TEST_VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 PLUGIN := $(abspath $(TEST_VENV))/cuda-plugin
 
-# The newest CUDA that the driver runs; empty without an NVIDIA card.
-HAS_CARD := $(shell nvidia-smi -L 2>/dev/null | grep -m1 '^GPU')
-DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | head -n1 | cut -d. -f1)
-CUDA ?= $(if $(HAS_CARD),$(shell [ '$(DRIVER)' -ge 580 ] 2>/dev/null && echo cuda13 || echo cuda))
+# Empty without an NVIDIA GPU. CUDA 13 needs driver 580, and compute capability 7.5 on every GPU.
+CUDA ?= $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+    | awk -F, '$$1 + 0 { n++; if ($$1 + 0 < 580 || $$2 + 0 < 7.5) old = 1 } END { if (n) print old ? "cuda" : "cuda13" }')
 COMMA := ,
 
-.PHONY: train test lint compile-check accelerator-benchmark
+.PHONY: train test test-all lint compile-check accelerator-benchmark
 
 train: $(VENV)/.train
 	$(VENV)/bin/python -m jaxrl_book.train --algo c51 --env Pong $(ARGS)
 
 test: $(TEST_VENV)/.test
-	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not slow' $(ARGS)
 	$(if $(CUDA),$(BIN)/python -m pytest --accelerator)
+
+test-all: test compile-check
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(TEST_VENV)/.test
 	$(BIN)/ruff check .
@@ -27,7 +30,7 @@ lint: $(TEST_VENV)/.test
 	$(BIN)/lint-imports
 
 compile-check: $(PLUGIN)
-	PYTHONPATH=$(PLUGIN) $(BIN)/python -m pytest -n 2 tests/compile_for_h100.py $(ARGS)
+	PYTHONPATH=$(PLUGIN) $(PYTEST) tests/compile_for_h100.py $(ARGS)
 
 accelerator-benchmark: $(TEST_VENV)/.test
 	$(BIN)/python -m benchmarks.accelerator $(ARGS)

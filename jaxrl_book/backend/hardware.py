@@ -16,22 +16,31 @@ def describe(devices: int) -> str:
 
 
 def unused_card() -> str | None:
-    if not platform.is_cpu() or not (cards := nvidia_cards()):
+    if not platform.is_cpu() or not (gpus := nvidia_smi("name")):
         return None
-    found = f"This machine has an NVIDIA card ({cards[0]}) that JAX cannot use, so the CPU trains."
+    found = f"This machine has an NVIDIA GPU ({gpus[0]}) that JAX cannot use, so the CPU trains."
     for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
         if name in os.environ:
             return f"{found} {name} is set to {os.environ[name]!r}, which may be why."
-    return f"{found} Install the cuda extra, or cuda13 for a driver from 580 on."
+    return f"{found} Install the cuda extra; cuda13 needs driver 580 and compute capability 7.5."
 
 
-def nvidia_cards() -> list[str]:
+def nvidia_smi(field: str) -> list[str]:
+    """A property of each NVIDIA GPU, in the driver's order. Empty if there is none."""
+    query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
     try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=10)
-    except (OSError, subprocess.TimeoutExpired):
+        return subprocess.check_output(query, text=True, timeout=10).splitlines()
+    except (OSError, subprocess.SubprocessError):
         return []
-    lines = (line for line in listing.stdout.splitlines() if line.startswith("GPU"))
-    return [line.partition(": ")[2].partition(" (UUID")[0] for line in lines]
+
+
+def unclaimed_gpu_bytes(devices: int) -> int | None:
+    """The least that no process holds, on the first `devices` GPUs that JAX sees."""
+    rows = [line.split(", ") for line in nvidia_smi("index,uuid,memory.free")]
+    if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        names = [name.strip() for name in visible.split(",")]
+        rows = [row for n in names for row in rows if row[0] == n or row[1].startswith(n)]
+    return min((int(free) * 2**20 for *_, free in rows[:devices] if free.isdigit()), default=None)
 
 
 def unrepeatable_kernels() -> str | None:

@@ -1,13 +1,14 @@
 """Whether a run fits in memory, and where its replay must go for that."""
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import psutil
 
-from jaxrl_book.backend import platform
+from jaxrl_book.backend import hardware, platform
 from jaxrl_book.errors import InputError
 
 _SHARE_VARIABLES = ("XLA_PYTHON_CLIENT_MEM_FRACTION", "XLA_CLIENT_MEM_FRACTION")
@@ -50,7 +51,16 @@ def free_on_device(devices: int = 1) -> int:
     """On each of `devices`, which on a CPU share the host's memory."""
     if "bytes_limit" not in (statistics := device_statistics()):
         return free_on_host() // devices
-    return statistics["bytes_limit"] - statistics.get("bytes_in_use", 0) - _RESERVE
+    within_reach = min(statistics["bytes_limit"], _left_by_others(devices))
+    return max(0, within_reach - statistics.get("bytes_in_use", 0) - _RESERVE)
+
+
+def _left_by_others(devices: int) -> int:
+    """JAX's own limit is a share of the whole GPU, whatever other processes hold."""
+    unclaimed = hardware.unclaimed_gpu_bytes(devices) if platform.name() == "gpu" else None
+    if unclaimed is None:
+        return sys.maxsize
+    return unclaimed + device_statistics().get("pool_bytes", 0)
 
 
 def require_on_device(footprint: Footprint, devices: int) -> None:
@@ -80,11 +90,11 @@ def withheld_by_jax(missing: int) -> str | None:
     """Advice, if the part of a GPU that JAX leaves alone would make up the `missing` bytes."""
     if platform.name() != "gpu" or any(name in os.environ for name in _SHARE_VARIABLES):
         return None
-    card = device_statistics().get("bytes_limit", 0) / _JAX_SHARE
-    if not 0 < missing <= card * (_LARGEST_SHARE - _JAX_SHARE):
+    limit = device_statistics().get("bytes_limit", 0)
+    if not 0 < missing <= min(limit / _JAX_SHARE * _LARGEST_SHARE, _left_by_others(1)) - limit:
         return None
     return (
-        f"JAX takes only {_JAX_SHARE:.0%} of the card; it would fit there with "
+        f"JAX takes only {_JAX_SHARE:.0%} of the GPU; it would fit there with "
         f"{_SHARE_VARIABLES[0]}={_LARGEST_SHARE}"
     )
 

@@ -115,8 +115,8 @@ class Replay:
         progress: jax.Array | float = 0.0,
         axis_name: str | None = None,
     ) -> tuple[Batch, Slots]:
-        draw = self.sample_slots(state, key, size, progress, axis_name)
-        return self.batch(state, draw), draw.slots
+        sampled = self.sample_slots(state, key, size, progress, axis_name)
+        return self.batch(state, sampled), sampled.slots
 
     def sample_slots(
         self,
@@ -137,9 +137,9 @@ class Replay:
         offsets = jnp.arange(-frames.history(self.spec), self.needs.length + 1)
         return (slots.slot[:, None] * self._stride + offsets) % self.rows_per_stream
 
-    def batch(self, state: ReplayState, draw: SampledSlots, spans: Any = None) -> Batch:
-        """`spans` holds the observations at `span(draw.slots)`, if the ring does not."""
-        slots, steps = draw.slots, jnp.arange(self.needs.length + 1)[:, None]
+    def batch(self, state: ReplayState, sampled: SampledSlots, spans: Any = None) -> Batch:
+        """`spans` holds the observations at `span(sampled.slots)`, if the ring does not."""
+        slots, steps = sampled.slots, jnp.arange(self.needs.length + 1)[:, None]
         rows, stored = state.ring.rows, state.ring.rows["timestep"]
         row = slots.slot * self._stride + steps
         source, at = (stored.obs, stored.first, slots.stream), row
@@ -153,7 +153,7 @@ class Replay:
         timestep = read(stored.replace(obs=None), slots.stream, row).replace(obs=obs)
         action, extras = read((rows["action"], rows["extras"]), slots.stream, row[:-1])
         carry = {} if state.carries is None else read(state.carries.rows, *slots)
-        return Batch(Trajectory(timestep, action, extras, carry), draw.weight)
+        return Batch(Trajectory(timestep, action, extras, carry), sampled.weight)
 
     def reprioritize(self, state: ReplayState, slots: Slots, errors: Any) -> ReplayState:
         return state.reprioritized(self.needs.priorities, slots, errors)

@@ -8,7 +8,6 @@ import numpy as np
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend.footprint import scratch_of, size_of
-from jaxrl_book.core.experience import Replayed, Rollouts, StaleRollouts
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
@@ -35,22 +34,21 @@ def abstract_shapes(agent: Agent, learner: LearnStep) -> AbstractShapes:
         return train, buffer_state, learner.blank_trajectory(agent, train, length)
 
     def update(train: TrainState, batch: Batch, key: jax.Array) -> tuple[Any, Info]:
-        if not isinstance(needs, StaleRollouts):
+        batch = needs.prepare(batch, key)
+        if not needs.is_asynchronous:
             return agent.update(train, batch, key)
         return agent.descend(train, lambda params: agent.loss(params, train, batch, key), None)
 
     train, buffer_state, trajectory = jax.eval_shape(blank, key)
-    if isinstance(needs, Replayed):
-        batch = _batch_like(trajectory, needs.length, needs.batch_size // learner.shards)
-        if not needs.stride:
-            batch = batch.replace(trajectory=batch.trajectory.replace(carry={}))
-    else:
-        earlier = isinstance(needs, Rollouts) and needs.overlap
-        batch = _batch_like(trajectory, length + earlier, learner.local_streams)
+    steps, size = needs.batch_shape(learner.streams, learner.spec.time_limit)
+    batch = _batch_like(trajectory, steps, size // learner.shards)
+    if needs.replay and not needs.replay.stride:
+        batch = batch.replace(trajectory=batch.trajectory.replace(carry={}))
     program, (_, info) = jax.make_jaxpr(update, return_shape=True)(train, batch, key)
     _check_info(agent, info, batch)
     names = ["loss", *(name for name in info.metrics if name != "loss")]
-    names += ["staleness"] * isinstance(needs, StaleRollouts)
+    if needs.is_asynchronous:
+        names.append("staleness")
     return AbstractShapes(
         train, buffer_state, trajectory, size_of(batch) + scratch_of(program.jaxpr), names
     )
@@ -86,7 +84,7 @@ def _check_info(agent: Agent, info: Info, batch: Batch) -> None:
     for metric, value in info.metrics.items():
         if value.shape:
             raise InputError(f"{name}'s metric {metric!r} must be one number, not {value.shape}")
-    if isinstance(needs, Replayed) and needs.priorities:
+    if needs.replay and needs.replay.priorities:
         found = getattr(info.priorities, "shape", None)
         if found != batch.weight.shape:
             raise InputError(

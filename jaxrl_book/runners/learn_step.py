@@ -11,7 +11,7 @@ from flax import struct
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend import loops
 from jaxrl_book.core.counter import Counter
-from jaxrl_book.core.experience import Episodes, Replayed, Rollouts
+from jaxrl_book.core.experience import Experience
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
@@ -60,23 +60,18 @@ class LearnStep:
 
     def round_length(self, agent: Agent) -> int:
         """Steps per stream in each round."""
-        needs = agent.experience
-        if isinstance(needs, Episodes):
-            return min(needs.max_length, self.spec.time_limit or needs.max_length) + 1
-        if isinstance(needs, Replayed):
-            return needs.stride or max(1, needs.every // self.streams)
-        return needs.length
+        return agent.experience.round_length(self.streams, self.spec.time_limit)
 
     def check(self, agent: Agent) -> None:
-        kinds = Rollouts | Replayed | Episodes
-        require("experience", agent.experience, kinds, "a property: Rollouts, Replayed or Episodes")
+        kinds = "a property: Rollouts, Replayed or Episodes"
+        require("experience", agent.experience, Experience, kinds)
         agent.check(self.spec)
         if self.streams % self.shards:
             raise InputError(
                 f"{self.streams} environment(s) cannot be shared equally by {self.shards} devices; "
                 f"change num_envs"
             )
-        if isinstance(needs := agent.experience, Replayed):
+        if needs := agent.experience.replay:
             self.replay(agent)
             if needs.batch_size % self.shards:
                 raise InputError(f"batch_size must be a multiple of the {self.shards} devices")
@@ -102,10 +97,9 @@ class LearnStep:
         return Trajectory(rows(timestep, length + 1), action, extras, carry)
 
     def empty_buffer(self, agent: Agent, train: TrainState) -> Any:
-        needs = agent.experience
-        if isinstance(needs, Replayed):
+        if agent.experience.replay:
             return self.replay(agent).empty(self.blank_trajectory(agent, train, 1))
-        if isinstance(needs, Rollouts) and needs.overlap:
+        if agent.experience.spans_rounds:
             return _last_step(self.blank_trajectory(agent, train, 1))
         return None
 
@@ -117,7 +111,7 @@ class LearnStep:
         totals: Totals,
         trajectory: Trajectory,
     ) -> tuple[LearnerState, Any, Totals]:
-        if isinstance(agent.experience, Replayed):
+        if agent.experience.replay:
             state, buffer_state, pending_updates = self.store(
                 agent, state, buffer_state, trajectory
             )
@@ -128,7 +122,7 @@ class LearnStep:
         batch, buffer_state = on_policy_batch(trajectory, buffer_state)
         # Update first, so that the loss sees the normalisers that the actor saw.
         key, update_key = jax.random.split(state.key)
-        train, info = agent.update(state.train, batch, update_key, self.axis_name)
+        train, info = self._update(agent, state.train, batch, update_key)
         train = agent.observe(train, trajectory, self.axis_name)
         fault = fault.check_loss(info.metrics["loss"], train.steps)
         return (
@@ -144,20 +138,18 @@ class LearnStep:
         return jax.random.fold_in(key, jax.lax.axis_index(self.axis_name))
 
     def replay(self, agent: Agent) -> Replay:
-        needs = agent.experience
-        assert isinstance(needs, Replayed)
+        needs = agent.experience.replay
+        assert needs is not None
         rows = self.round_length(agent)
         return Replay.sized(needs, self.spec, self.streams, rows, not self.obs_on_host)
 
     def max_updates(self, agent: Agent) -> int:
-        """The most batches that one round's steps can earn."""
-        needs = self.replay(agent).needs
-        return -(-self.round_length(agent) * self.streams // needs.every) * needs.batches
+        return agent.experience.max_updates(self.streams)
 
     def store(
         self, agent: Agent, state: LearnerState, buffer_state: ReplayState, trajectory: Trajectory
     ) -> tuple[LearnerState, ReplayState, jax.Array]:
-        """Add to replay, and say how many batches are now owed."""
+        """Add to replay, and say how many updates are now due."""
         replay = self.replay(agent)
         needs, buffer_state = replay.needs, replay.add(buffer_state, trajectory)
         fault = state.fault.check_data(trajectory, state.train, self.axis_name)
@@ -185,15 +177,15 @@ class LearnStep:
 
         def one_batch(index: jax.Array, loop: Any) -> Any:
             state, priorities, totals = loop
-            key, draw_key, update_key = jax.random.split(state.key, 3)
+            key, sample_key, update_key = jax.random.split(state.key, 3)
             current = buffer_state.replace(**priorities)
             if fetched is None:
-                draw, spans = self._draw(agent, state.train, current, draw_key), None
+                sampled, spans = self._sample(agent, state.train, current, sample_key), None
             else:
-                draw, spans = jax.tree.map(lambda x: x[index], fetched)
-            batch = replay.batch(current, draw, spans)
-            train, info = self._reuse(agent, state.train, batch, update_key, replay.needs.reuse)
-            current = replay.reprioritize(current, draw.slots, info.priorities)
+                sampled, spans = jax.tree.map(lambda x: x[index], fetched)
+            batch = replay.batch(current, sampled, spans)
+            train, info = self._update(agent, state.train, batch, update_key, replay.needs.reuse)
+            current = replay.reprioritize(current, sampled.slots, info.priorities)
             fault = state.fault.check_loss(info.metrics["loss"], train.steps)
             state = state.replace(train=train, key=key, fault=fault)
             return state, _priorities(current), totals.add(info.metrics)
@@ -208,13 +200,13 @@ class LearnStep:
     ) -> SampledSlots:
         """The next `count` samples, by the keys of `run_updates` and the present priorities."""
 
-        def one_draw(key: jax.Array, _: None) -> tuple[jax.Array, SampledSlots]:
-            key, draw_key, _update_key = jax.random.split(key, 3)
-            return key, self._draw(agent, state.train, buffer_state, draw_key)
+        def one_sample(key: jax.Array, _: None) -> tuple[jax.Array, SampledSlots]:
+            key, sample_key, _update_key = jax.random.split(key, 3)
+            return key, self._sample(agent, state.train, buffer_state, sample_key)
 
-        return jax.lax.scan(one_draw, state.key, length=count)[1]
+        return jax.lax.scan(one_sample, state.key, length=count)[1]
 
-    def _draw(
+    def _sample(
         self, agent: Agent, train: TrainState, buffer_state: ReplayState, key: jax.Array
     ) -> SampledSlots:
         replay = self.replay(agent)
@@ -223,9 +215,11 @@ class LearnStep:
             buffer_state, self.own_key(key), size, agent.progress(train), self.axis_name
         )
 
-    def _reuse(
-        self, agent: Agent, train: TrainState, batch: Batch, key: jax.Array, times: int
+    def _update(
+        self, agent: Agent, train: TrainState, batch: Batch, key: jax.Array, times: int = 1
     ) -> tuple[TrainState, Info]:
+        batch = prepared(agent, batch, self.own_key(key))
+
         def update(train: TrainState, key: jax.Array) -> tuple[TrainState, Info]:
             return agent.update(train, batch, key, self.axis_name)
 
@@ -233,6 +227,11 @@ class LearnStep:
             return update(train, key)
         train, infos = jax.lax.scan(update, train, jax.random.split(key, times))
         return train, jax.tree.map(lambda x: x[-1], infos)
+
+
+def prepared(agent: Agent, batch: Batch, update_key: jax.Array) -> Batch:
+    """With a key that no split of the update's will give."""
+    return agent.experience.prepare(batch, jax.random.fold_in(update_key, 2**31 - 1))
 
 
 def on_policy_batch(trajectory: Trajectory, previous: Any) -> tuple[Batch, Any]:

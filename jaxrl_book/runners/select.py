@@ -11,7 +11,6 @@ from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend import memory_budget, platform
 from jaxrl_book.backend.devices import Devices
 from jaxrl_book.backend.footprint import size_of
-from jaxrl_book.core.experience import Replayed, StaleRollouts
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.envs.sources import CompiledSource, Source
 from jaxrl_book.errors import InputError
@@ -34,7 +33,7 @@ _MOST_SIMULATORS, _MOST_IN_A_ROUND = 2**16, 2**30
 
 def has_workers(agent: Agent) -> bool:
     """Whether the agent's actors compute gradients themselves."""
-    return isinstance(agent.experience, StaleRollouts)
+    return agent.experience.is_asynchronous
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class Layout:
             raise InputError("a VectorEnv steps as one, so it cannot be shared among actors")
         self.learner(agent).check(agent)
         self._check_counts(agent)
-        if self.replay_on != "auto" and not isinstance(agent.experience, Replayed):
+        if self.replay_on != "auto" and not agent.experience.replay:
             raise InputError(f"replay_on has no effect on {type(agent).__name__}, which has none")
         if self.replay_on == "host" and self.is_compiled:
             raise InputError("gymnax and jax run wholly on the device, so replay_on cannot be host")
@@ -109,7 +108,7 @@ class Layout:
                 f"{streams:,} environments are too many outside gymnax and jax (the limit is "
                 f"{_MOST_SIMULATORS:,} for each process); lower num_envs"
             )
-        updates = learner.max_updates(agent) if isinstance(agent.experience, Replayed) else 0
+        updates = learner.max_updates(agent)
         if (most := max(learner.round_length(agent) * learner.streams, updates)) > _MOST_IN_A_ROUND:
             raise InputError(
                 f"one round would have {most:,} steps or batches (the limit is "
@@ -144,7 +143,7 @@ class Layout:
 
     def replay_bytes_on_host(self, agent: Agent) -> int:
         """For each device: nothing, or replay's observations if they are to be in host memory."""
-        if not isinstance(agent.experience, Replayed) or self.is_compiled:
+        if not agent.experience.replay or self.is_compiled:
             return 0
         fits = platform.is_cpu() or self.footprint(agent).total <= memory_budget.free_on_device(
             self.devices
@@ -158,7 +157,7 @@ class Layout:
         footprint = self.footprint(agent)
         size = f"Replay ({footprint.replay * self.devices / 1e9:,.1f} GB)"
         if not self.replay_bytes_on_host(agent):
-            is_choice = isinstance(agent.experience, Replayed) and not platform.is_cpu()
+            is_choice = agent.experience.replay and not platform.is_cpu()
             return f"{size} is on the device." if is_choice else None
         if self.replay_on == "host":
             return f"{size} is in host memory."
@@ -173,8 +172,8 @@ class Layout:
         learner, needs = self.learner(agent), agent.experience
         if self.actors or any(part.is_image for part in learner.spec.parts):
             return False
-        if isinstance(needs, Replayed):
-            samples = needs.batch_size * (needs.length if needs.stride else 1)
+        if needs.replay:
+            samples = needs.replay.batch_size * (needs.replay.length if needs.replay.stride else 1)
         else:
             samples = learner.streams * learner.round_length(agent)
         params = self.abstract_shapes(agent).train.params

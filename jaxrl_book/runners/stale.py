@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxrl_book.agents.base import Agent, gradient_of
-from jaxrl_book.core.experience import StaleRollouts
 from jaxrl_book.core.state import Policy, TrainState
 from jaxrl_book.core.stream import Trajectory
-from jaxrl_book.runners.learn_step import LearnerState, Totals, on_policy_batch
+from jaxrl_book.runners.learn_step import LearnerState, Totals, on_policy_batch, prepared
 
 
 class Copy(NamedTuple):
@@ -37,15 +36,14 @@ class Gradient(NamedTuple):
 
 def own_statistics(agent: Agent, train: TrainState) -> Any:
     """A worker's own optimiser state, or None if the workers share one."""
-    needs = agent.experience
-    shared = not isinstance(needs, StaleRollouts) or needs.shared_optimizer
-    return None if shared else train.opt_state
+    return train.opt_state if agent.experience.has_worker_optimizers else None
 
 
 def compute(
     agent: Agent, train: TrainState, trajectory: Trajectory, previous: Any, key: jax.Array
 ) -> tuple[Gradient, Any]:
     batch, previous = on_policy_batch(trajectory, previous)
+    batch = prepared(agent, batch, key)
     grads, info = gradient_of(agent, train, lambda p: agent.loss(p, train, batch, key), None)
     return Gradient(grads, info.metrics, train.updates, trajectory), previous
 

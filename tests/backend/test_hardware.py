@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import jax
 import pytest
@@ -20,6 +21,7 @@ def card(monkeypatch):
         monkeypatch.setattr(
             memory_budget, "device_statistics", lambda: {"bytes_limit": gigabytes * 0.75e9}
         )
+        monkeypatch.setattr(hardware, "nvidia_smi", lambda _: [])
         monkeypatch.setattr(memory_budget, "free_on_host", lambda: host * 1e9)
 
     with platform.assuming("gpu"):
@@ -50,29 +52,60 @@ def test_the_check_counts_more_than_replay_and_blames_jaxs_share_only_when_it_is
 
 @pytest.fixture
 def nvidia_smi(tmp_path, monkeypatch):
-    def with_driver(version):
-        listing = "GPU 0: NVIDIA GeForce RTX 4090 (UUID: GPU-1)"
+    """Answers queries about GPUs that have these properties, each a dictionary."""
+
+    def install(*gpus):
+        usual = {"name": "NVIDIA GeForce RTX 4090", "driver_version": "580.65.06"}
+        gpus = [usual | {"index": i, "uuid": f"GPU-{i}abc"} | gpu for i, gpu in enumerate(gpus)]
         script = tmp_path / "nvidia-smi"
-        script.write_text(f'#!/bin/sh\n[ "$1" = -L ] && echo "{listing}" || echo {version}\n')
+        script.write_text(
+            f"#!{sys.executable} -S\nimport sys\nfor gpu in {gpus}:\n"
+            "    print(*(gpu[name] for name in sys.argv[1].split('=')[1].split(',')), sep=', ')"
+        )
         script.chmod(0o755)
 
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    return with_driver
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    return install
 
 
-def test_a_card_that_jax_cannot_use_is_named(nvidia_smi, monkeypatch):
-    nvidia_smi("575.1")
+def test_a_gpu_that_jax_cannot_use_is_named(nvidia_smi, monkeypatch):
+    nvidia_smi({})
     assert "JAX_PLATFORMS" in hardware.unused_card()
-    for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
-        monkeypatch.delenv(name, raising=False)
+    monkeypatch.delenv("JAX_PLATFORMS")
     assert "(NVIDIA GeForce RTX 4090) that JAX cannot use" in hardware.unused_card()
     with platform.assuming("gpu"):
         assert hardware.unused_card() is None
 
 
-@pytest.mark.parametrize(("driver", "extra"), [("575.1", "cuda"), ("580.65.06", "cuda13")])
-def test_make_keeps_torch_out_of_the_training_environment(nvidia_smi, tmp_path, driver, extra):
-    nvidia_smi(driver)
+@pytest.mark.parametrize(
+    ("visible", "devices", "free"), [("", 1, 18), ("", 2, 3), ("1,0", 1, 3), ("GPU-1a", 1, 3)]
+)
+def test_memory_that_other_processes_hold_is_not_free(
+    nvidia_smi, monkeypatch, visible, devices, free
+):
+    nvidia_smi({"memory.free": 23 * 1024}, {"memory.free": 2 * 1024})
+    ours = {"bytes_limit": 18 * 2**30, "pool_bytes": 2**30, "bytes_in_use": 2**28}
+    monkeypatch.setattr(memory_budget, "device_statistics", lambda: ours)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    with platform.assuming("gpu"):
+        assert memory_budget.free_on_device(devices) == (free - 0.5) * 2**30
+        assert (memory_budget.withheld_by_jax(2**30) is None) == bool(visible)
+
+
+@pytest.mark.parametrize(
+    ("driver", "capabilities", "extra"),
+    [
+        ("575.1", [8.9], "cuda"),
+        ("580.65.06", [7.5, 12.0], "cuda13"),
+        ("580.65.06", [6.1], "cuda"),
+        ("580.65.06", [8.9, 7.0], "cuda"),
+    ],
+)
+def test_make_takes_a_cuda_that_every_gpu_runs_and_keeps_torch_out_of_training(
+    nvidia_smi, tmp_path, driver, capabilities, extra
+):
+    nvidia_smi(*({"driver_version": driver, "compute_cap": number} for number in capabilities))
 
     def commands(target):
         words = ["make", "-n", target, f"VENV={tmp_path}/v"]

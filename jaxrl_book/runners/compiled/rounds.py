@@ -8,7 +8,6 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.core.experience import Episodes
 from jaxrl_book.core.state import Carry, Policy
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.envs.jax.compiled import CompiledEnv
@@ -62,7 +61,7 @@ class Rounds:
         self, agent: Agent, policy: Policy, start: Actors, key: jax.Array
     ) -> tuple[Actors, Trajectory, Tally]:
         length, streams = self.learner.round_length(agent), len(start.tally.over)
-        whole_episodes = isinstance(agent.experience, Episodes)
+        whole_episodes = agent.experience.whole_episodes
 
         def step(actors: Actors, row: tuple[jax.Array, jax.Array]) -> tuple[Actors, Any]:
             index, keys = row

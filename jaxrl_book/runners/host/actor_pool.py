@@ -9,7 +9,6 @@ import numpy as np
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend.devices import Devices
-from jaxrl_book.core.experience import Episodes, Rollouts
 from jaxrl_book.core.state import Policy
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.runners.host.collector import Collector, acting_program
@@ -39,8 +38,7 @@ class ActorPool:
         everyone = self.actors * jax.process_count()
         spec = self.source.codec.spec
         carries = jax.device_get(agent.initial_carry(spec, everyone * self.num_envs))
-        whole_episodes = isinstance(agent.experience, Episodes)
-        goes_on = not isinstance(agent.experience, Rollouts) or agent.experience.overlap
+        whole_episodes = agent.experience.whole_episodes
         collectors: list[Collector] = []
         for actor in range(self.actors):
             index = jax.process_index() * self.actors + actor
@@ -51,7 +49,9 @@ class ActorPool:
             key = act_seed.generate_state(2)
             arguments = env, act, carry, key, length, whole_episodes, stop, self.source.logged
             if env.resets_apart and not whole_episodes:
-                collectors.append(RaggedCollector(*arguments, goes_on=goes_on))
+                collectors.append(
+                    RaggedCollector(*arguments, goes_on=agent.experience.spans_rounds)
+                )
             else:
                 collectors.append(Collector(*arguments))
         return collectors

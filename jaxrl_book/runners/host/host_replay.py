@@ -41,9 +41,9 @@ class HostObservations:
             rows.reshape(-1, *rows.shape[2:])[:, position] = new[:-1].swapaxes(0, 1)
         self.cursor = (self.cursor + count) % self._length
 
-    def fetch(self, drawn: tuple[SampledSlots, jax.Array]) -> None:
-        """Start on a round's draws and their spans, [slices, batches, size, ...], on the device."""
-        self._drawn, self._unasked = drawn, iter(range(drawn[1].shape[-4]))
+    def fetch(self, samples: tuple[SampledSlots, jax.Array]) -> None:
+        """Start on a round's slots and their spans, [slices, batches, size, ...], on the device."""
+        self._samples, self._unasked = samples, iter(range(samples[1].shape[-4]))
         for _ in range(SLICES_AHEAD):
             self._ask()
 
@@ -61,11 +61,13 @@ class HostObservations:
             self._ready.append(self._thread.submit(self._gather, index))
 
     def _gather(self, index: int) -> tuple[SampledSlots, Any]:
-        drawn, local = jax.device_get(self._drawn), self._devices.local
-        with_device_axis = drawn if self._devices.total > 1 else jax.tree.map(_one_device, drawn)
-        draw, span = jax.tree.map(lambda x: x[:, index], with_device_axis)
-        where = np.arange(local)[:, None, None, None], draw.slots.stream[..., None], span
-        fetched = self._for_programs((draw, jax.tree.map(lambda x: x[where], self._rows)))
+        samples, local = jax.device_get(self._samples), self._devices.local
+        with_device_axis = (
+            samples if self._devices.total > 1 else jax.tree.map(_one_device, samples)
+        )
+        sampled, span = jax.tree.map(lambda x: x[:, index], with_device_axis)
+        where = np.arange(local)[:, None, None, None], sampled.slots.stream[..., None], span
+        fetched = self._for_programs((sampled, jax.tree.map(lambda x: x[where], self._rows)))
         return fetched if self._devices.total > 1 else jax.device_put(fetched)
 
     def _for_programs(self, tree: Any) -> Any:

@@ -119,7 +119,7 @@ class SlicedDriver(LearnerDriver):
         self._run_updates = devices.compile(self._update_program, donate=(0, 1, 2, 3))
 
     def begin(self, trajectory: Trajectory) -> None:
-        self.state, self.buffer_state, self._stack, self._pending_updates, self._drawn = (
+        self.state, self.buffer_state, self._stack, self._pending_updates, self._samples = (
             self._store(self.state, self.buffer_state, self._stack, self._upload(trajectory))
         )
         # Not every row is a step, so this is never late. The device has the exact count.
@@ -170,7 +170,7 @@ class SlicedDriver(LearnerDriver):
 
 
 class HostReplayDriver(SlicedDriver):
-    """Replay's observations are in host memory. The device draws a whole round's batches at once,
+    """Replay's observations are in host memory. The device samples a whole round's batches at once,
     and a thread fetches them ahead of the slices that need them."""
 
     def __init__(
@@ -183,7 +183,7 @@ class HostReplayDriver(SlicedDriver):
         super().begin(trajectory)
         self._obs.add(trajectory.timestep.obs)
         if self._left:
-            self._obs.fetch(self._drawn)
+            self._obs.fetch(self._samples)
 
     def whole_buffer(self) -> ReplayState:
         return _with_obs(self.buffer_state, self._obs.rows)
@@ -201,9 +201,9 @@ class HostReplayDriver(SlicedDriver):
 
     def _sample_ahead(self, state: LearnerState, buffer_state: ReplayState) -> Any:
         count = self._slices * self._per_slice
-        draws = self._learner.sample_ahead(self._agent, state, buffer_state, count)
-        drawn = draws, jax.vmap(self._learner.replay(self._agent).span)(draws.slots)
-        return jax.tree.map(lambda x: x.reshape(self._slices, -1, *x.shape[1:]), drawn)
+        sampled = self._learner.sample_ahead(self._agent, state, buffer_state, count)
+        samples = sampled, jax.vmap(self._learner.replay(self._agent).span)(sampled.slots)
+        return jax.tree.map(lambda x: x.reshape(self._slices, -1, *x.shape[1:]), samples)
 
 
 def _with_obs(buffer_state: ReplayState, obs: Any) -> ReplayState:

@@ -17,7 +17,6 @@ import numpy as np
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend import platform
 from jaxrl_book.backend.devices import Devices, fetch
-from jaxrl_book.core.experience import Replayed
 from jaxrl_book.runners.base import (
     Fill,
     Report,
@@ -52,7 +51,7 @@ class HostRunner(Runner):
         )
         self._length = learner.round_length(agent)
         self.steps_per_round = self._length * learner.streams
-        self._overlaps = not platform.is_cpu() and isinstance(agent.experience, Replayed)
+        self._overlaps = not platform.is_cpu() and agent.experience.replay is not None
         self._driver = make_driver(agent, learner, devices, actor_pool.seed, self._overlaps)
         self._loss_metrics, self.metric_names = metrics, list(metrics)
         self._waiting: Gathered | None = None
