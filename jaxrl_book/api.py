@@ -12,7 +12,6 @@ import jax
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.backend.generators import generator
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.deploy.run import Run
@@ -207,12 +206,9 @@ def train_compiled(
     if agent.horizon is None:
         agent = agent.replace(horizon=options.steps)
     layout.check(agent)
-    raw_key, metrics = (
-        jax.random.bits(key, (2,), "uint32"),
-        layout.abstract_shapes(agent).metric_names,
-    )
-    with generator(quick=jax.device_count() == 1):  # the caller may be spreading this over devices
-        return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points, metrics)
+    raw_key = jax.random.bits(key, (2,), "uint32")
+    metrics = layout.abstract_shapes(agent).metric_names
+    return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points, metrics)
 
 
 def _trained_start(trained: Run | TrainState) -> TrainedStart:

@@ -88,7 +88,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(unbroken, tmp_path, at_step):
 
 @pytest.mark.slow
 def test_a_kill_during_a_save_loses_nothing(unbroken, tmp_path):
-    train = f"-m tests.rolled_philox --algo double_dqn_per --env CartPole-v1 {FLAGS} --out"
+    train = f"-m jaxrl_book.train --algo double_dqn_per --env CartPole-v1 {FLAGS} --out"
     process = spawn(train, tmp_path)
     metrics, partial = tmp_path / "metrics.csv", tmp_path / "checkpoints/partial"
     wait_until(lambda: rows_in(metrics) >= 7 and partial.exists(), process)
