@@ -8,7 +8,6 @@ import numpy as np
 from jaxrl_book.agents import unused_settings
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.abstract_shapes import heeds_masks
-from jaxrl_book.runners.select import has_workers
 from jaxrl_book.runs.storage.folder import METRIC_COLUMNS
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def check(plan: "Plan") -> None:
     threaded = bool(options.actors) and not layout.is_compiled
     if options.lockstep and not options.actors:
         raise InputError("lockstep has no effect without actors")
-    if "max_lag" in options.given() and (has_workers(agent) or not threaded):
+    if "max_lag" in options.given() and (agent.experience.is_asynchronous or not threaded):
         raise InputError("max_lag has no effect on an asynchronous agent's workers")
     if options.env_processes > options.num_envs:
         raise InputError(f"env_processes must be at most num_envs, {options.num_envs}")
@@ -43,7 +42,8 @@ def check(plan: "Plan") -> None:
 def _check_own_code(plan: "Plan", chosen: frozenset[str]) -> None:
     """Mistakes in an agent that would train without complaint, and give a wrong result."""
     agent, name, spec = plan.agent, type(plan.agent).__name__, plan.source.codec.spec
-    if has_workers(agent) and not type(agent).update.__module__.startswith("jaxrl_book."):
+    has_own_update = not type(agent).update.__module__.startswith("jaxrl_book.")
+    if agent.experience.is_asynchronous and has_own_update:
         raise InputError(
             f"{name}.update would never be called: its workers take the gradient of `loss`, and "
             f"`apply` applies it. Override those instead"

@@ -13,12 +13,12 @@ from jaxrl_book import presets
 from jaxrl_book.agents import BUILT_IN, Agent
 from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.backend import hardware
-from jaxrl_book.core.experience import Replayed
+from jaxrl_book.core.experience import Experience
 from jaxrl_book.envs import obs_options
 from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import require
 from jaxrl_book.fingerprints import fingerprint
-from jaxrl_book.runners.select import Layout, has_workers
+from jaxrl_book.runners.select import Layout
 from jaxrl_book.runs import checks
 from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.options import RESUMABLE, RunOptions, resolve_env, setting_groups
@@ -77,7 +77,7 @@ class Plan:
     @functools.cached_property
     def _config(self) -> dict[str, Any]:
         options = _savable(self.options, self.options.in_effect())
-        if self.layout.is_compiled or has_workers(self.agent):
+        if self.layout.is_compiled or self.agent.experience.is_asynchronous:
             options.pop("max_lag", None)
         if self.source.codec.masks:
             options["action_masks"] = True
@@ -140,14 +140,12 @@ class Plan:
         }
 
     def notices(self) -> list[str]:
-        needs, notices = (
-            self.agent.experience,
-            [self.layout.describe_replay(self.agent), *self.notes],
-        )
+        needs = self.agent.experience.replay
+        notices = [self.layout.describe_replay(self.agent), *self.notes]
         notices += obs_options.in_words(self.source.codec)
         if self.options.lockstep:
             notices.append(hardware.unrepeatable_kernels())
-        if isinstance(needs, Replayed) and needs.warmup >= self.options.steps:
+        if needs and needs.warmup >= self.options.steps:
             notices.append(
                 f"The run ends within warmup_steps ({needs.warmup:,}), so it will not learn."
             )
@@ -175,7 +173,9 @@ def make_plan(
     # Before the environment, which is slow to load.
     given_layers = [cls.check_each(layer) for layer in agent_layers]
     given = {name: value for layer in given_layers for name, value in layer.items()}
-    asynchronous = has_workers(cls() if isinstance(agent, str) else agent)
+    experience = (cls() if isinstance(agent, str) else agent).experience
+    require("experience", experience, Experience, "a property: Rollouts, Replayed or Episodes")
+    asynchronous = experience.is_asynchronous
     asked = RunOptions.layered({"actors": 1} if asynchronous else {}, *run_layers)
     preset_for = preset_lookup(cls, preset)
     source = source or resolve_env(env, asked, bool(asked.actors) and not asynchronous, notify)

@@ -10,7 +10,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxrl_book.core.experience import Replayed
 from jaxrl_book.runners.base import Report, Snapshot
 from jaxrl_book.runners.episodes import Episode
 from jaxrl_book.runners.evaluation import Played
@@ -180,7 +179,7 @@ class Recorder:
         if self.saved_steps == self.steps:
             checkpoints.amend(self.steps, outcome)
             return
-        has_replay = options.save_replay and isinstance(self.plan.agent.experience, Replayed)
+        has_replay = options.save_replay and self.plan.agent.experience.replay is not None
         resumable = self.done or not (for_evaluation and has_replay)
         self._metrics.commit()
         self._episodes.commit()

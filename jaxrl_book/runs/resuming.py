@@ -6,7 +6,6 @@ import jax
 
 from jaxrl_book.backend import hardware
 from jaxrl_book.backend.cluster import gather
-from jaxrl_book.core.experience import Replayed
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.plan import Plan
@@ -60,7 +59,6 @@ def explain(plan: Plan, checkpoint: Checkpoint, display: Display) -> None:
         )
     elif notice := hardware.unrepeatable_kernels():
         display.say(notice)
-    replayed = isinstance(plan.agent.experience, Replayed)
-    if replayed and checkpoint.steps and not checkpoint.has_replay:
+    if plan.agent.experience.replay and checkpoint.steps and not checkpoint.has_replay:
         display.say("The checkpoint has no replay, so replay starts empty.")
     display.say(plan.schedules_at(checkpoint.steps))
