@@ -1,6 +1,7 @@
 """Environments small enough to have known values. Importing this registers the gymnasium ones."""
 
 import builtins
+import random
 import time
 from typing import ClassVar
 
@@ -37,6 +38,18 @@ class Counting(gym.Env):
             time.sleep(600)
         obs = np.float32([np.nan if fault == "observation" else self.count])
         return obs, np.inf if fault == "reward" else 1.0, self.count == 3, False, {}
+
+
+class Lottery(Counting):
+    """From step `since` of each episode, it pays what the global random generators give."""
+
+    def __init__(self, since=1):
+        super().__init__()
+        self.since = since
+
+    def step(self, action):
+        obs, _, *rest = super().step(action)
+        return obs, np.random.normal() + random.random() if self.count >= self.since else 0, *rest
 
 
 class Bandit(gym.Env):

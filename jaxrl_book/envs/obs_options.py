@@ -46,8 +46,8 @@ def codec_for(found: EnvInfo, options: EnvOptions) -> Codec:
         raise InputError(f"this run needs action masks, and there is none in {places}")
     elif wants_masks is None or (saved is not None and saved.refuses_masks):
         codec = dataclasses.replace(codec, refuses_masks=True)
-    if found.observations:
-        codec.encode_each(found.observations)  # to refuse a wrong one before anything compiles
+    for obs in found.observations:
+        codec.encode_each([obs])  # to refuse a wrong one before anything compiles
     return codec
 
 

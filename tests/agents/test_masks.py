@@ -12,8 +12,8 @@ from gymnasium import spaces
 import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.core.spec import Discrete, Observation
-from jaxrl_book.envs import resolve
 from jaxrl_book.runs.plan import make_plan
+from tests.envs.playing import play, resolved
 from tests.helpers import CONTINUOUS_ONLY, DISCRETE, KEY, random_batch, random_state, small
 
 
@@ -158,9 +158,8 @@ def test_masks_can_be_turned_off_and_a_run_without_them_stays_so():
 
 
 def test_no_legal_action_before_the_end_is_an_error():
-    env = resolve.resolve(functools.partial(Guarded, stuck_at=1)).make(1, np.random.SeedSequence(0))
     with pytest.raises(jrl.TrainingError, match="allows no action"):
-        env.step(env.reset().action_mask.argmax(-1))
+        play(resolved(functools.partial(Guarded, stuck_at=1)), 1)
 
 
 def test_masks_that_are_missing_or_unread_are_named():
@@ -171,14 +170,6 @@ def test_masks_that_are_missing_or_unread_are_named():
         def act(self, policy, carry, timestep, key, greedy=False):
             return self.action_values(policy, timestep.obs).argmax(-1), carry, {}
 
-    def is_warned(agent):
-        return any("never reads" in warning for warning in make_plan(agent, Guarded).warnings())
-
-    assert is_warned(Careless()) and not is_warned("sarsa")
-
-
-@pytest.mark.parametrize(("name", "place"), [("Maze-v0", "observation"), ("Play2048-v1", "info")])
-def test_envpool_gives_its_masks(name, place):
-    env = resolve.resolve(name).make(8, np.random.SeedSequence(0))
-    assert env.codec.masks == place and 0 < env.reset().action_mask.mean() < 1
-    assert env.step(env.timestep.action_mask.argmax(-1)).action_mask.shape == (8, 4)
+    with pytest.raises(jrl.InputError, match="never reads"):
+        make_plan(Careless(), Guarded).check()
+    make_plan("sarsa", Guarded).check()

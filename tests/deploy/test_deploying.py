@@ -54,6 +54,7 @@ def test_an_exported_policy_acts_as_the_actor_does(algo, settings, observations,
     )
     program = jax.export.deserialize(export_policy(agent, state.policy, codec).serialize())
     assert program.platforms == ("cpu", "cuda", "tpu")
+    assert b"StableHLO_v1.15.0" in program.mlir_module_serialized[:32], "which jax 0.10.2 reads"
     remembers = algo == "r2d2" or "lstm_size" in settings
     actor, rng, seen = Actor(agent, state, codec), np.random.default_rng(0), []
     memory, first = np.zeros((9, program.in_avals[-1].shape[-1]), np.float32), np.ones(9, bool)

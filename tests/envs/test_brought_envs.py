@@ -11,12 +11,9 @@ from gymnasium import spaces
 import jaxrl_book as jrl
 from jaxrl_book.envs import envpool, resolve
 from jaxrl_book.envs.obs_options import in_words
+from tests.envs.playing import play, resolved
 from tests.helpers import KEY, small
 from tests.tiny_envs import Counting, Strict
-
-
-def resolved(env, **options):
-    return resolve.resolve(env, resolve.EnvOptions(**options))
 
 
 def showing(space, **options):
@@ -77,9 +74,7 @@ def test_envpool_tasks_of_another_kind_are_refused(auto_reset, shape, named, mon
 @pytest.mark.parametrize("limit", [5, 250])
 def test_a_time_limit_replaces_the_factorys_own(limit):
     source = resolved(lambda: gym.make("MountainCar-v0"), max_episode_steps=limit)
-    env = source.make(1, np.random.SeedSequence(0))
-    env.reset()
-    assert [env.step(np.ones(1, int)).last[0] for _ in range(limit)].index(True) == limit - 1
+    assert source.codec.time_limit == play(source, limit).last.argmax() == limit
 
 
 def test_a_stack_of_channel_first_frames_keeps_its_pixels_together():

@@ -11,7 +11,8 @@ from gymnasium import spaces
 import jaxrl_book as jrl
 from jaxrl_book.envs import resolve
 from jaxrl_book.envs.jax import suites
-from tests.helpers import same, small
+from tests.helpers import finish, same, small, spawn
+from tests.tiny_envs import gymnax_counting
 
 
 class Walk(jrl.JaxEnv):
@@ -41,6 +42,7 @@ class Walk(jrl.JaxEnv):
         return {"action_mask": mask, "is_success": count == 3, "far": count}
 
 
+@pytest.mark.slow
 def test_it_learns_logs_and_resumes_exactly(tmp_path):
     agent = small("a2c_gae", learning_rate=0.05, rollout_length=4, horizon=1_000)
     options = {"num_envs": 4, "info_keys": ["far"], "eval_every": 500}
@@ -84,6 +86,7 @@ def play(name, actions, **options):
     return jax.tree.map(lambda *xs: np.concatenate(xs), *rows)
 
 
+@pytest.mark.slow
 def test_pgx():
     steps = play("pgx/2048", [None] * 9, max_episode_steps=8)
     assert steps.obs.shape == (10, 4, 4, 31) and steps.reward.min() == 0 < steps.reward.sum()
@@ -96,6 +99,7 @@ def test_pgx():
         jrl.env_spec("pgx/tic_tac_toe")
 
 
+@pytest.mark.slow
 def test_xminigrid():
     forward, right = 0, 1
     steps = play("xminigrid/MiniGrid-Empty-5x5", [forward, forward, right, forward, forward, 0])
@@ -104,16 +108,80 @@ def test_xminigrid():
     assert steps.reward[5] == pytest.approx(1 - 0.9 * 5 / 100)
 
 
+@pytest.mark.slow
 def test_jumanji():
     import jumanji
 
     steps = play("jumanji/Snake-v1", [None] * 3, max_episode_steps=2)
     assert steps.obs[0].shape == (4, 12, 12, 5) and steps.action_mask.shape == (4, 4)
-    assert steps.last.tolist() == [0, 0, 1, 0] and steps.first.tolist() == [1, 0, 0, 1]
+    assert steps.truncated.tolist() == [0, 0, 1, 0] and steps.first.tolist() == [1, 0, 0, 1]
+    assert not steps.terminated.any()
     codec = resolve.resolve(jumanji.make("Minesweeper-v0")).codec  # whose mask is a table of cells
     assert codec.spec.action.sizes == 100 and codec.decode(np.array([37])).tolist() == [[3, 7]]
 
 
+@pytest.mark.slow
+def test_a_true_ending_on_jumanjis_last_step_is_a_termination():
+    env = suites.adapted("jumanji/Snake-v1", resolve.EnvOptions(max_episode_steps=1))
+
+    def terminated(is_legal):
+        state, _, _ = env.reset(jax.random.PRNGKey(0))
+        action = state.action_mask.argmax()
+        return env.step(state.replace(action_mask=state.action_mask & is_legal), action, None)[3]
+
+    assert jax.jit(jax.vmap(terminated))(np.array([True, False])).tolist() == [False, True]
+
+
+@pytest.mark.slow
+def test_xminigrids_wrong_door_is_no_success():
+    env = suites.adapted("xminigrid/MiniGrid-MemoryS8", resolve.EnvOptions())
+
+    def walk_onto(door):
+        timestep, _, _ = env.reset(jax.random.PRNGKey(0))
+        state = timestep.state
+        goal = jnp.stack([state.carry.success_pos, state.carry.failure_pos])[door]
+        is_above = goal[0] < 3  # the corridor's row
+        agent = state.agent.replace(position=goal.at[0].set(3), direction=jnp.where(is_above, 0, 2))
+        stepped = env.step(timestep.replace(state=state.replace(agent=agent)), jnp.int32(0), None)
+        return stepped[3], stepped[5]["is_success"]
+
+    assert np.array(jax.jit(jax.vmap(walk_onto))(np.arange(2))).tolist() == [[1, 1], [1, 0]]
+    with pytest.raises(jrl.InputError, match="ruleset"):
+        jrl.env_spec("xminigrid/XLand-MiniGrid-R1-9x9")
+
+
+def test_a_wrapped_gymnax_environment_is_stepped_through_its_wrapper():
+    env = gymnax_counting()
+    from gymnax.wrappers.purerl import GymnaxWrapper
+
+    class Doubled(GymnaxWrapper):
+        def step(self, *arguments):
+            obs, state, reward, *rest = self._env.step(*arguments)
+            return obs, state, 2 * reward, *rest
+
+    steps = play(Doubled(env), [0] * 5)
+    assert steps.obs.ravel().tolist() == [0, 1, 2, 3, 0, 1]
+    assert steps.reward.tolist() == [0, 2, 2, 2, 0, 2]
+
+
+@pytest.mark.slow
+def test_gymnax_loads_without_its_plotting_libraries_and_can_still_draw(tmp_path):
+    (tmp_path / "draw.py").write_text("""
+import sys
+import numpy as np
+from jaxrl_book.envs import resolve
+
+source = resolve.resolve("Pong-misc")
+assert not {"seaborn", "matplotlib.pyplot"} & set(sys.modules)
+env = source.make(1, np.random.SeedSequence(0), render=True)
+env.reset()
+assert env.render().std() > 0 and sys.modules["seaborn"].__version__
+""")
+    status, said = finish(spawn(tmp_path / "draw.py"))
+    assert status == 0, said
+
+
+@pytest.mark.slow
 def test_a_trapped_snake_may_make_the_move_that_ends_its_game():
     env = suites.adapted("jumanji/Snake-v1", resolve.EnvOptions())
 

@@ -5,7 +5,9 @@ import functools
 import multiprocessing
 import os
 import signal
+import sys
 import time
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -105,6 +107,19 @@ def test_a_run_trains_and_evaluates_in_processes():
     )
     assert run.summary["evaluation"]["returns"] == [3, 3] and set(run.episodes["length"]) == {3}
     assert workers() == []
+
+
+@pytest.mark.slow
+def test_with_mujoco_loaded_a_crash_in_drawing_spares_this_process(monkeypatch):
+    class NoOpenGL(tiny_envs.Bandit):
+        def render(self):
+            print("what it prints is no answer")
+            os._exit(3)
+
+    monkeypatch.setitem(sys.modules, "mujoco", types.ModuleType("mujoco"))
+    source = resolve.resolve(lambda: NoOpenGL("rgb_array"))
+    with pytest.raises(jrl.TrainingError, match="exited with status 3"):
+        source.make(1, np.random.SeedSequence(0), render=True).render()
 
 
 def test_a_slow_environment_suggests_the_flag():

@@ -15,6 +15,7 @@ from jaxrl_book.envs import resolve
 from jaxrl_book.runners.episodes import finished
 from jaxrl_book.runners.host.actor_pool import ActorPool
 from tests.agents.test_masks import Guarded
+from tests.envs.playing import play
 from tests.helpers import KEY, small
 
 
@@ -71,10 +72,36 @@ def test_every_row_is_what_the_environment_did(algo, mode):
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_masks_come_through(mode, place):
     made = SyncVectorEnv([lambda: Guarded(place)] * 2, autoreset_mode=mode)
-    env = resolve.resolve(made).make(2, np.random.SeedSequence(0))
-    rows = [env.reset()]
-    rows += [env.step(env.timestep.action_mask.argmax(-1)) for _ in range(7)]
-    assert [row.reward[0] for row in rows] == [0, 1, 1, 1] * 2
+    assert play(resolve.resolve(made), 7, 2).reward[:, 0].tolist() == [0, 1, 1, 1] * 2
+
+
+def test_a_vector_that_ignores_reset_mask_is_only_ever_reset_whole():
+    env = resolve.resolve(gym.make_vec("CartPole-v1", 2)).make(2, np.random.SeedSequence(0))
+
+    def step(active):
+        """The first pole is let fall, and the second is balanced."""
+        angle, spin = env.timestep.obs[1, 2:]
+        return env.step(np.array([0, int(angle + spin > 0)]), np.array(active))
+
+    with contextlib.closing(env):
+        env.reset()
+        for _ in range(20):
+            step(~env.timestep.last)
+        for _ in range(3):
+            before, now = env.timestep, step([True, True])
+            position, speed = before.obs[1, :2]
+            assert now.obs[1, 0] == pytest.approx(position + 0.02 * speed, abs=1e-6)
+            assert now.last.tolist() == [True, False] and now.reward.tolist() == [0, 1]
+            assert not env.episode_over.any()
+        while not env.timestep.last.all():
+            env.step(np.zeros(2, int), ~env.timestep.last)
+        assert step([True, True]).first.all()
+
+
+def test_a_wrapper_is_not_paid_for_a_reset():
+    paid = gym.wrappers.vector.TransformReward(vector(AutoresetMode.NEXT_STEP), lambda r: r + 1)
+    rows = play(resolve.resolve(paid), 6, 3)
+    assert (rows.reward == ~rows.first).all()
 
 
 def test_a_run_on_a_vector_learns_logs_info_and_leaves_it_open():

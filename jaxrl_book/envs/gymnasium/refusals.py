@@ -41,18 +41,19 @@ def old_api(sign: str) -> InputError:
 
 
 def checked_reset(started: Any) -> Any:
-    if not isinstance(started, tuple | list) or len(started) != 2 or not _is_info(started[1]):
+    if not isinstance(started, tuple | list) or len(started) != 2:
         raise old_api("reset does not return (obs, info)")
+    _require_info("reset", started[1])
     return started
 
 
 def checked_step(stepped: Any, rows: int | None = None) -> tuple[Any, Any, Any, Any, Any]:
     """What `step` returned. From a vector, the reward and the flags have so many `rows`."""
-    if not isinstance(stepped, tuple | list) or len(stepped) != 5:
-        if not isinstance(stepped, tuple | list):
-            raise InputError(
-                f"step must return (obs, reward, terminated, truncated, info), not {stepped!r:.60}"
-            )
+    if not isinstance(stepped, (tuple, list)):
+        raise InputError(
+            f"step must return (obs, reward, terminated, truncated, info), not {stepped!r:.60}"
+        )
+    if len(stepped) != 5:
         raise old_api(f"step returns {len(stepped)} values")
     obs, reward, terminated, truncated, info = stepped
     if rows or not isinstance(reward, _NUMBER):
@@ -60,13 +61,13 @@ def checked_step(stepped: Any, rows: int | None = None) -> tuple[Any, Any, Any, 
     if rows or not (isinstance(terminated, _FLAG) and isinstance(truncated, _FLAG)):
         terminated = _column("terminated", terminated, rows, bool)
         truncated = _column("truncated", truncated, rows, bool)
-    if not _is_info(info):
-        raise InputError(f"the info from step must be a dictionary, not {info!r:.60}")
+    _require_info("step", info)
     return obs, reward, terminated, truncated, info
 
 
-def _is_info(info: Any) -> bool:
-    return isinstance(info, dict | Mapping)
+def _require_info(method: str, info: Any) -> None:
+    if not isinstance(info, (dict, Mapping)):  # dict first, which is quicker to test for
+        raise InputError(f"the info from {method} must be a dictionary, not {info!r:.60}")
 
 
 def _column(name: str, value: Any, rows: int | None, dtype: type) -> Any:
