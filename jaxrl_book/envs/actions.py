@@ -37,25 +37,24 @@ class Actions:
 
     def __init__(self, space: Description, joint: bool) -> None:
         self._space, self._joint, self._sizes = space, joint, choice_sizes(space)
-        leaves = [leaf for _, leaf in leaves_of(space)]
+        self._entries = [_Entry(leaf, not self._sizes) for _, leaf in leaves_of(space)]
         self.spec: Discrete | Continuous
         if self._sizes:
             is_one = joint or space["type"] == "Discrete"
             self.spec = Discrete(math.prod(self._sizes) if is_one else self._sizes)
-            widths = [len(leaf["sizes"]) for leaf in leaves]
         else:
-            lows, highs = zip(*map(_bounds, leaves), strict=True)
-            self.spec = Continuous(sum(lows, ()), sum(highs, ()))
-            widths = [len(low) for low in lows]
-        ends = np.cumsum(widths).tolist()
-        self._slices = [slice(end - width, end) for end, width in zip(ends, widths, strict=True)]
+            low, high = np.concatenate([entry.bounds for entry in self._entries], 1).tolist()
+            self.spec = Continuous(tuple(low), tuple(high))
 
     def decode(self, action: Any, xp: Any = np) -> Any:
         """A batch that the environment accepts: offset by `start`, or clipped to the bounds."""
         if self._joint:
             action = xp.stack(xp.unravel_index(action, self._sizes), -1)
-        action, slices = action.reshape(len(action), -1), iter(self._slices)
-        return nest(self._space, lambda leaf: self._entry(leaf, action[:, next(slices)], xp))
+        action, decoded, start = action.reshape(len(action), -1), [], 0
+        for entry in self._entries:
+            decoded.append(entry.decode(action[:, start : start + entry.width], xp))
+            start += entry.width
+        return nest(self._space, lambda _: decoded.pop(0))
 
     def decode_each(self, action: np.ndarray) -> Any:
         """Like `decode`, as a sequence of single actions."""
@@ -69,36 +68,40 @@ class Actions:
         firsts = [piece.argmax(-1) for piece in self.spec.by_factor(action_mask)]
         return np.stack(firsts, -1).reshape(shape)
 
-    def _entry(self, leaf: Description, x: Any, xp: Any) -> Any:
-        dtype = np.dtype(
-            leaf["dtype"] if xp is np else jax.dtypes.canonicalize_dtype(leaf["dtype"])
-        )
+
+class _Entry:
+    """One array of an action, for which the agent gives `width` choices, or else real numbers."""
+
+    def __init__(self, leaf: Description, is_real: bool) -> None:
+        self._leaf, self._is_real, self._dtype = leaf, is_real, np.dtype(leaf["dtype"])
         if leaf["type"] == "Box":
-            bounds = (leaf["low"], leaf["high"]) if xp is np else _within_float32(leaf)
-            x = xp.clip(xp.where(x == x, x, 0), *bounds)
-            x = x if dtype.kind == "f" else xp.round(x)
+            self.bounds = np.array([leaf["low"], leaf["high"]])
+        elif is_real:
+            self.bounds = np.outer([-1.0, 1.0], np.ones(sum(leaf["sizes"])))
+        self.width = self.bounds.shape[1] if is_real else len(leaf["sizes"])
+
+    def decode(self, x: Any, xp: Any) -> Any:
+        leaf = self._leaf
+        if leaf["type"] == "Box":
+            bounds = self.bounds if xp is np else _within_float32(self.bounds)
+            x = xp.where(x == x, x, 0).clip(bounds[0], bounds[1])
+            x = x if self._dtype.kind == "f" else xp.round(x)
         else:
-            if not self._sizes:
+            if self._is_real:
                 scores = Discrete(tuple(leaf["sizes"])).by_factor(x)
                 x = xp.stack([piece.argmax(-1) for piece in scores], -1)
             if any(leaf["start"]):
                 x = x + xp.asarray(leaf["start"])
+        dtype = self._dtype if xp is np else jax.dtypes.canonicalize_dtype(self._dtype)
         return x.reshape(len(x), *leaf["shape"]).astype(dtype)
 
 
-def _bounds(leaf: Description) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    if leaf["type"] == "Box":
-        return tuple(leaf["low"]), tuple(leaf["high"])
-    options = sum(leaf["sizes"])
-    return (-1.0,) * options, (1.0,) * options
-
-
 @np.errstate(over="ignore")
-def _within_float32(box: Description) -> tuple[np.ndarray, np.ndarray]:
-    """The bounds, rounded inwards, so that a clipped action is still in a float64 space."""
-    low, high = np.array(box["low"], np.float32), np.array(box["high"], np.float32)
-    low = np.where(low < np.array(box["low"]), np.nextafter(low, np.inf), low)
-    return low, np.where(high > np.array(box["high"]), np.nextafter(high, -np.inf), high)
+def _within_float32(bounds: np.ndarray) -> np.ndarray:
+    """Rounded inwards, so that a clipped action is still in a float64 space."""
+    low, high = bounds.astype(np.float32)
+    low = np.where(low < bounds[0], np.nextafter(low, np.inf), low)
+    return np.stack([low, np.where(high > bounds[1], np.nextafter(high, -np.inf), high)])
 
 
 def _rows(batch: Any) -> Any:

@@ -137,7 +137,7 @@ class EnvpoolEnv(HostEnv):
 
     def advance(self, action: np.ndarray, ids: np.ndarray | None) -> TimeStep:
         streams = np.arange(self.streams) if ids is None else ids
-        first = self.timestep.last[streams]
+        first = self.timestep.last if ids is None else self.timestep.last[ids]
         obs, reward, terminated, truncated, info = step_pool(
             self._pool, self.codec.decode(action), ids
         )
@@ -153,10 +153,11 @@ class EnvpoolEnv(HostEnv):
         names = infos.logged_names(self._info_keys)
         self.numbers = {
             streams[row]: infos.numbers_in(infos.row_of(info, row, names), self._info_keys)
-            for row in np.flatnonzero(over).tolist()
+            for row in over.nonzero()[0].tolist()
         }
         # dm_control and MetaWorld pay on the reset step too, which is no part of an episode.
-        reward = np.where(first, 0, reward).astype(np.float32)
+        reward = reward.astype(np.float32)
+        reward[first] = 0
         return TimeStep(obs, reward, first, terminated, truncated, mask)
 
     def render(self) -> np.ndarray:

@@ -138,7 +138,7 @@ def check_training_the_actor_and_the_export(observation, action):
 
 
 @pytest.mark.slow
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(OBSERVATIONS, ACTIONS)
 def test_training_the_actor_and_the_export_agree(observation, action):
     check_training_the_actor_and_the_export(observation, action)

@@ -3,6 +3,7 @@
 import pickle
 import random
 import threading
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,13 @@ class Seeded:
             self._before = _state()
             np.random.seed(seed)
             random.seed(seed)
-            self._start = pickle.dumps(_state())
+            self._start = _state()
             _OPEN.append(self)
 
-    def was_used(self) -> bool:
-        return pickle.dumps(_state()) != self._start
+    def used(self) -> list[str]:
+        """Which of `numpy` and `python` have been drawn from since."""
+        then, now = self._start, _state()
+        return [name for name in now if pickle.dumps(now[name]) != pickle.dumps(then[name])]
 
     def close(self) -> None:
         with _LOCK:
@@ -34,19 +37,19 @@ class Seeded:
             if later:  # the last to close gives them back
                 later[0]._before = self._before
             else:
-                np.random.set_state(self._before[0])
-                random.setstate(self._before[1])
+                np.random.set_state(self._before["numpy"])
+                random.setstate(self._before["python"])
 
 
 class OwnGenerators:
-    """A context in which the global generators are one environment's own.
+    """A context in which the global generators `names` are one environment's own.
 
     Its draws then do not depend on the other copies in its process, nor on the order of threads.
     """
 
-    def __init__(self, seed: int) -> None:
-        self._numpy: Any = np.random.MT19937(seed)
-        self._python = random.Random(seed).getstate()
+    def __init__(self, seed: int, names: Collection[str]) -> None:
+        self._numpy: Any = np.random.MT19937(seed) if "numpy" in names else None
+        self._python = random.Random(seed).getstate() if "python" in names else None
 
     def __enter__(self) -> None:
         _LOCK.acquire()
@@ -57,12 +60,13 @@ class OwnGenerators:
         _LOCK.release()
 
     def _swap(self) -> None:
-        # These two are public and documented, but missing from NumPy's stubs.
-        numpy, python = np.random.get_bit_generator(), random.getstate()  # type: ignore[attr-defined]
-        np.random.set_bit_generator(self._numpy)  # type: ignore[attr-defined]
-        random.setstate(self._python)
-        self._numpy, self._python = numpy, python
+        if self._numpy is not None:  # these two functions are public, but not in NumPy's stubs
+            numpy, self._numpy = self._numpy, np.random.get_bit_generator()  # type: ignore[attr-defined]
+            np.random.set_bit_generator(numpy)  # type: ignore[attr-defined]
+        if self._python is not None:
+            python, self._python = self._python, random.getstate()
+            random.setstate(python)
 
 
-def _state() -> tuple[Any, Any]:
-    return np.random.get_state(legacy=False), random.getstate()
+def _state() -> dict[str, Any]:
+    return {"numpy": np.random.get_state(legacy=False), "python": random.getstate()}

@@ -41,7 +41,7 @@ def old_api(sign: str) -> InputError:
 
 
 def checked_reset(started: Any) -> Any:
-    if not isinstance(started, tuple | list) or len(started) != 2:
+    if not isinstance(started, (tuple, list)) or len(started) != 2:
         raise old_api("reset does not return (obs, info)")
     _require_info("reset", started[1])
     return started

@@ -35,7 +35,7 @@ class GymnasiumSource(InspectedSource):
     def __post_init__(self) -> None:
         self._watch = Stopwatch()
         self._vector_size: int | None = None
-        self._draws_globally = False
+        self._generators_used: list[str] = []
 
     @property
     def fixed_streams(self) -> int | None:
@@ -90,7 +90,7 @@ class GymnasiumSource(InspectedSource):
                 if self.options.env_processes:
                     workers.packed(self.factory)
                 found = inspection.inspect_one(env)
-                self._draws_globally = generators.was_used()
+                self._generators_used = generators.used()
                 return found
             for name in ("env_processes", "max_episode_steps"):
                 if getattr(self.options, name):
@@ -128,7 +128,7 @@ class GymnasiumSource(InspectedSource):
             masks=codec.masks,
             refuses_masks=codec.refuses_masks,
             info_keys=options.info_keys,
-            own_generators=self._draws_globally and may_take_turns,
+            own_generators=self._generators_used if may_take_turns else (),
         )
         if not processes:
             return GymnasiumEnv(lambda: copies(seeds), codec, len(seeds), self._watch)

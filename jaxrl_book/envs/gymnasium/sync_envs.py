@@ -25,8 +25,8 @@ class Row(NamedTuple):
 class SyncEnvs:
     """`masks` and `refuses_masks` are a `Codec`'s.
 
-    The global random generators are seeded while the copies are open. With `own_generators`, each
-    copy has a pair to itself.
+    The global random generators are seeded while the copies are open. Each copy has those that
+    `own_generators` names to itself.
     """
 
     def __init__(
@@ -36,12 +36,13 @@ class SyncEnvs:
         masks: str | None = None,
         refuses_masks: bool = False,
         info_keys: Sequence[str] = (),
-        own_generators: bool = False,
+        own_generators: Sequence[str] = (),
     ) -> None:
         self._seeds, self._info_keys = seeds, info_keys
         self._masks, self._refuses_masks = masks, refuses_masks
         self._generators = [
-            OwnGenerators(seed) if own_generators else contextlib.nullcontext() for seed in seeds
+            OwnGenerators(seed, own_generators) if own_generators else contextlib.nullcontext()
+            for seed in seeds
         ]
         self._envs: list[Any] = []
         self._ended = [False] * len(seeds)

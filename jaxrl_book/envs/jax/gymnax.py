@@ -74,7 +74,8 @@ class Gymnax(JaxEnv):
             return None
         import matplotlib.pyplot as plt
 
-        figure = self._env.render(state, self.params)[0]
+        drawn = self._env.render(state, self.params)  # `figure, axes`, or from Pong an image
+        figure = drawn[0] if isinstance(drawn, tuple) else drawn.figure
         figure.canvas.draw()
         image = np.array(figure.canvas.buffer_rgba())[..., :3]
         plt.close(figure)
