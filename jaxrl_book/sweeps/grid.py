@@ -146,22 +146,24 @@ def members_of(sweep: Sweep, path: Path, notify: Notify) -> list[Member]:
     checked, members = set(), []
     for point in sweep.points():
         plan = _plan(sweep, point, sources, notify)
+        folders = [RunFolder(path / _name(point, seed)) for seed in sweep.seeds]
         if program_of(plan) not in checked:
-            plan.check()
+            has_begun = any(folder.holds_run for folder in folders)
+            dataclasses.replace(plan, chosen=None if has_begun else plan.chosen).check()
             checked.add(program_of(plan))
-        names = [_name(point, seed) for seed in sweep.seeds]
-        if plan.options.init_from and not all(
-            RunFolder(path / n).checkpoints.steps() for n in names
-        ):
-            wanted = plan.options.init_from, plan.options.init_checkpoint
+        wanted = plan.options.init_from, plan.options.init_checkpoint
+        try:
             plan = plan.with_trained_start(notify, starts.get(wanted))
             starts[wanted] = plan.start
+        except InputError:  # the trained run may have gone, once no member needs it
+            if not all(folder.checkpoints.resumable() for folder in folders):
+                raise
         label = _label(point)
         if (twin := seen.setdefault(repr(plan.to_config()), label)) != label:
             raise InputError(f"{twin} and {label} are the same point of the grid")
-        for seed, name in zip(sweep.seeds, names, strict=True):
+        for seed, folder in zip(sweep.seeds, folders, strict=True):
             seeded = dataclasses.replace(plan, options=plan.options.replace(seed=seed))
-            members.append(Member(label or plan.algo, seeded, RunFolder(path / name)))
+            members.append(Member(label or plan.algo, seeded, folder))
     if len({member.folder.path for member in members}) < len(members):
         raise InputError("the grid has a value twice, or two that differ only in punctuation")
     return members

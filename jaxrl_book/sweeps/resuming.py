@@ -71,7 +71,7 @@ def with_saved_settings(sweep: Sweep, members: list[Member], trust: bool) -> lis
             agent, options = saved_settings(folder, given, trust=trust)
             if "env" in sweep.objects:
                 require_same_environment(folder, source, options.backend)
-            if (codec := folder.read_codec()).spec != source.codec.spec:
+            if plan.source not in sources and (codec := folder.read_codec()) != source.codec:
                 source = sources[plan.source] = source.read_as(codec)
         plan = dataclasses.replace(plan, agent=agent, options=options, source=source)
         found.append(Member(point, plan, folder))

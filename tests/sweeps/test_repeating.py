@@ -13,7 +13,7 @@ from tests import tiny_envs
 from tests.helpers import ROOT, same
 from tests.sweeps.test_fit_many import TINY
 
-AGENT = A2CNStep(gamma=0.5, optimizer=optax.sgd(0.1))
+AGENT = A2CNStep(gamma=0.5, optimizer=optax.sgd(0.1), activation="selu")
 REQUEST = {"seeds": 1, "steps": 400, "eval_every": 16, "stop_at_return": 3, "quiet": True} | TINY
 
 
@@ -56,6 +56,17 @@ def test_a_member_that_stopped_early_stays_stopped(first, tmp_path, status):
     (again,) = jrl.fit_many(AGENT, counting, out=path, **REQUEST)
     assert again.summary["status"] == "finished" and again.summary["env_steps"] < 400
     assert same(again.state, first.state)
+
+
+def test_a_sweep_from_trained_weights_can_be_repeated(first, tmp_path):
+    trained = shutil.copytree(first.path, tmp_path / "trained")
+    request = REQUEST | {"init_from": trained, "out": tmp_path / "sweep"}
+    agent = A2CNStep(gamma=0.5, optimizer=AGENT.optimizer)  # it inherits the activation
+    (run,) = jrl.fit_many(agent, counting, **request)
+    assert run.agent.activation == "selu"
+    assert jrl.fit_many(agent, counting, **request)[0].summary == run.summary
+    shutil.rmtree(trained)
+    assert jrl.fit_many(agent.replace(activation="selu"), counting, **request)[0].path == run.path
 
 
 def test_a_score_that_is_not_finite_counts_as_diverged(command, tmp_path):
