@@ -1,1 +1,8 @@
-"""Measurements of learning and speed. Run them from the checkout: `python -m benchmarks.NAME`."""
+"""One script for each question.
+
+learning      Does each agent learn at its default settings?
+atari         How well does it play Atari, and how soon?
+atari100k     How does an agent, ours or yours, score on Atari 100k?
+suite         How quick is it beside other libraries, and what do threads and processes gain?
+accelerator   How does it do on a GPU?
+"""

@@ -1,8 +1,8 @@
-"""How the library does on a card; without one, what its loop would ask of a card.
+"""How the library does on a GPU; without one, what its loop would ask of a GPU.
 
     python -m benchmarks.accelerator [--out FILE] [--publish]
 
-It installs nothing and needs no network. PyTorch is left out unless it can use the card too.
+It installs nothing and needs no network. PyTorch is left out unless it can use the GPU too.
 """
 
 import argparse
@@ -13,12 +13,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks import atari_runs, report
-from benchmarks.race import ENVIRONMENT, Contender, race, speeds, updates_per_1k_steps
+from benchmarks.harness import atari_runs, publishing
+from benchmarks.harness.race import ENVIRONMENT, Contender, race, speeds, updates_per_1k_steps
 from jaxrl_book.cli import process
 
 PONG_SECONDS, TURNS, TURN_STEPS = 120, 5, 4_096
@@ -39,8 +38,8 @@ LOOPS = {"default": (1, None), "gpu": (4, 2)}  # steps in a round, and actors
 WAITS = [(2, 5), (5, 2), (3, 3), (5, 5)]  # milliseconds of the emulator and of the learner
 
 
-def without_a_card() -> dict[str, Any]:
-    from benchmarks import stand_ins
+def without_a_gpu() -> dict[str, Any]:
+    from benchmarks.harness import stand_ins
     from jaxrl_book.runs.plan import make_plan
 
     loops, frames, ratios = {}, {}, {}
@@ -64,39 +63,17 @@ def without_a_card() -> dict[str, Any]:
 
 
 def time_to_goal(seconds: float) -> dict[str, Any]:
-    """From launching the command, with nothing compiled yet."""
-    from jaxrl_book.runs.storage.folder import RunFolder
+    from jaxrl_book.backend import hardware
 
     flags = ["--algo", "c51", "--preset", "gpu", "--no-save-replay", "--log-every", "10000"]
+    percents: list[int] = []
+
+    def note_utilisation() -> None:
+        percents.extend(sorted(map(int, hardware.nvidia_smi("utilization.gpu")))[-1:])
+
     with tempfile.TemporaryDirectory() as path:
-        command = atari_runs.command(flags, "Pong", 0, Path(path))
-        began, busy, steps = time.monotonic(), [], None
-        with atari_runs.started_cold(command, stdout=sys.stderr) as trainer:
-            while steps is None and time.monotonic() - began < seconds:
-                if trainer.poll() is not None:
-                    return {"left_out": f"training ended with status {trainer.returncode}"}
-                time.sleep(0.5)
-                episodes = RunFolder(path).episodes.read()
-                steps = atari_runs.steps_to_goal(episodes)
-                if len(episodes.get("return", ())):  # it has finished compiling
-                    busy += card_utilisation()
-            taken = round(time.monotonic() - began, 1)
-    return {
-        "seconds_to_18": None if steps is None else taken,
-        "steps_to_18": steps,
-        "seconds_run": taken,
-        "card_busy": round(statistics.fmean(busy), 2) if busy else None,
-    }
-
-
-def card_utilisation() -> list[float]:
-    """The share of the time in which the busiest card ran a kernel. Empty without nvidia-smi."""
-    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
-    try:
-        words = subprocess.check_output(query, text=True, timeout=5).split()
-        return [max(map(float, words)) / 100]
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return []
+        run = atari_runs.train_to_goal(flags, 0, Path(path), seconds, note_utilisation)
+    return run | {"gpu_busy": round(statistics.fmean(percents) / 100, 2) if percents else None}
 
 
 def _median_speeds(results: dict[str, Any]) -> dict[str, Any]:
@@ -107,9 +84,9 @@ def _median_speeds(results: dict[str, Any]) -> dict[str, Any]:
 
 
 def beside_pytorch(preset: str, has_torch: bool, steps: int) -> dict[str, Any]:
-    ours = Contender("jaxrl_book", f"ours pong_on_card {preset} {steps}")
+    ours = Contender("jaxrl_book", f"ours pong_on_gpu {preset} {steps}")
     theirs = Contender("pytorch", f"torch_presets pong {preset} {steps}")
-    results = {"pytorch": {"left_out": "PyTorch is missing, or cannot use the card"}}
+    results = {"pytorch": {"left_out": "PyTorch is missing, or cannot use the GPU"}}
     results |= race([ours, theirs] if has_torch else [ours], TURNS, launch_together=True)
     speed = _median_speeds(results)
     work = {
@@ -122,7 +99,7 @@ def beside_pytorch(preset: str, has_torch: bool, steps: int) -> dict[str, Any]:
     return speed | {"updates_per_1k_steps": work, "ratio": ratio}
 
 
-def with_a_card() -> dict[str, Any]:
+def with_a_gpu() -> dict[str, Any]:
     check = [sys.executable, "-c", "import torch; assert torch.cuda.is_available()"]
     has_torch = subprocess.run(check, capture_output=True).returncode == 0
     on_gymnax = [
@@ -140,36 +117,36 @@ def with_a_card() -> dict[str, Any]:
 def publish(results: dict[str, Any]) -> None:
     loops, frames = results["loops_of_unknown_length"], results["frames_uploaded_per_step"]
     header = ["Run", "Loops of unknown length", "Frames uploaded per step"]
-    report.publish("traffic", header, [[f"`{n}`", loops[n], frames.get(n, "")] for n in loops])
+    publishing.publish("traffic", header, [[f"`{n}`", loops[n], frames.get(n, "")] for n in loops])
     ratios = results["simulated_round_over_longer_wait"]
     rows = [[f"`{name}`", *by_wait.values()] for name, by_wait in ratios.items()]
-    report.publish("simulation", ["Loop of preset", *ratios["default"]], rows)
+    publishing.publish("simulation", ["Loop of preset", *ratios["default"]], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, help="Write the JSON to this file too.")
-    parser.add_argument("--publish", action="store_true", help="Without a card: update the manual.")
+    parser.add_argument("--publish", action="store_true", help="Without a GPU: update the manual.")
     args = parser.parse_args()
     if args.out and (args.out.is_dir() or not os.access(args.out.absolute().parent, os.W_OK)):
         parser.error(f"cannot write {args.out}")
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"]
     process.prepare()
-    results: dict[str, Any] = {"machine": report.machine()}
+    results: dict[str, Any] = {"machine": publishing.machine()}
     results["has_accelerator"] = results["machine"]["device"] != "cpu"
     if results["has_accelerator"]:
         if args.publish:
-            parser.error("--publish is for the figures that need no card")
-        results |= with_a_card()
+            parser.error("--publish is for the figures that need no GPU")
+        results |= with_a_gpu()
     else:
         print("JAX sees no accelerator, so speed on one is not measured.", file=sys.stderr)
         print("The times below are a simulation, round parts that only wait.", file=sys.stderr)
-        results |= without_a_card()
+        results |= without_a_gpu()
     print(text := json.dumps(results, indent=2))
     if args.out:
         args.out.write_text(text + "\n")
     if args.publish:
-        report.save("accelerator", results)
+        publishing.save("accelerator", results)
         publish(results)
 
 

@@ -12,7 +12,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import atari_runs, report
+import numpy as np
+
+from benchmarks.harness import atari_runs, publishing
 
 GAMES = """Alien Amidar Assault Asterix BankHeist BattleZone Boxing Breakout ChopperCommand
 CrazyClimber DemonAttack Freeway Frostbite Gopher Hero Jamesbond Kangaroo Krull KungFuMaster
@@ -21,7 +23,13 @@ TUNING_GAMES = ["Assault", "Boxing", "Breakout", "Pong", "Qbert", "Seaquest"]
 UNTOUCHED_GAMES = [game for game in GAMES if game not in TUNING_GAMES]
 PROTOCOL = {"--steps": "100000", "--sticky-actions": "0", "--eval-epsilon": "0.001"}
 _PAPERS_EPISODES = 100
+_PUBLISHED = "--algo c51 --preset 100k --eval-episodes 32"
 _FIXED = [*PROTOCOL, "--env", "--resume", "--stop-at-return", "--max-episode-steps"]
+# The means of 100 runs a game, in the order of GAMES, by Agarwal et al. (2021).
+_SPR = """841.9 179.7 565.6 962.5 345.4 14834.1 35.7 19.6 946.3 36700.5 517.6 19.3 1170.7 660.6
+5858.6 366.5 3617.4 3681.6 14783.2 1318.4 -5.4 86.0 866.3 12213.1 558.1 10859.2"""
+SPR = dict(zip(GAMES, map(float, _SPR.split()), strict=True))
+_GROUPS = {"Never tuned on": UNTOUCHED_GAMES, "All": GAMES}
 
 
 def with_protocol(flags: Sequence[str]) -> list[str]:
@@ -55,10 +63,49 @@ def summarize(results: dict[str, Any], out: Path) -> None:
             print(write_report(chosen, scales_for(chosen, games, {}, print), out / name, print))
 
 
-def add_choice_of_runs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--games", nargs="+", default=GAMES, choices=GAMES, metavar="GAME")
-    parser.add_argument("--seeds", type=int, default=2, help="Runs of each game. [2]")
-    parser.add_argument("--seed", type=int, default=0, help="The first run's seed. [0]")
+def publish(results: dict[str, Any]) -> None:
+    from jaxrl_book.analysis.scores import scales_for
+
+    scores = scores_of(results)
+    raw = {game: np.array([s.score for s in scores if s.task == game]) for game in GAMES}
+    raw = {game: runs for game, runs in raw.items() if len(runs)}
+    scales = scales_for(scores, {game: game for game in raw}, {}, print)
+    ours = {game: scales[game](runs) for game, runs in raw.items()}
+    spr = {game: scales[game](np.array([SPR[game]])) for game in raw}
+
+    rows = [
+        [
+            f"{game} (tuning)" if game in TUNING_GAMES else game,
+            "; ".join(map(_written, runs)),
+            _written(SPR[game]),
+            f"**{ours[game].mean():.2f}**",
+            f"{spr[game].mean():.2f}",
+        ]
+        for game, runs in raw.items()
+    ]
+    header = ["Game", "Each run", "SPR", "Human-normalised", "SPR's"]
+    publishing.publish("atari100k_games", header, rows)
+
+    rows = []
+    for name, games in _GROUPS.items():
+        if set(games) <= set(raw):  # a part of a group would not compare with anyone's figure
+            runs = sum(len(raw[game]) for game in games)
+            for agent, scaled, count in (("`100k`", ours, runs), ("SPR", spr, "Means")):
+                totals = _totals([scaled[game] for game in games])
+                rows.append([f"{name} ({len(games)})", agent, count, *totals])
+    header = ["Games", "Agent", "Runs", "Interquartile mean", "Median", "Mean"]
+    publishing.publish("atari100k", header, rows)
+
+
+def _written(score: float) -> str:
+    return f"{score:,.{0 if abs(score) >= 100 else 1}f}"
+
+
+def _totals(scaled: list[np.ndarray]) -> list[str]:
+    from jaxrl_book.analysis import statistics, typesetting
+
+    chosen = statistics.interquartile_mean, statistics.median, statistics.mean
+    return typesetting.with_intervals([statistics.estimate(each, scaled) for each in chosen])
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -67,7 +114,10 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, help="Folder for scores and reports.")
     parser.add_argument("--algo", help="Ours, or your own module:Class. [c51 --preset 100k]")
-    add_choice_of_runs(parser)
+    parser.add_argument("--games", nargs="+", default=GAMES, choices=GAMES, metavar="GAME")
+    parser.add_argument("--seeds", type=int, default=2, help="Runs of each game. [2]")
+    parser.add_argument("--seed", type=int, default=0, help="The first run's seed. [0]")
+    parser.add_argument("--publish", action="store_true", help="Rewrite the manual's tables.")
     parser.add_argument(
         "--eval-episodes",
         "--eval_episodes",
@@ -89,16 +139,20 @@ def main(argv: Sequence[str] | None = None) -> None:
     out, recipe = args.out.expanduser(), shlex.join(flags)
     if not (nearest := next(path for path in (out, *out.parents) if path.exists())).is_dir():
         parser.error(f"--out must be a folder, and {nearest} is a file")
-    if (saved := report.load("scores", out).get("recipe", recipe)) != recipe:
+    if args.publish and recipe != _PUBLISHED:
+        parser.error(f"the manual's tables are of {_PUBLISHED}")
+    if (saved := publishing.load("scores", out).get("recipe", recipe)) != recipe:
         parser.error(f"{out} holds runs of {saved}; give the same flags, or another folder")
 
     for seed in range(args.seed, args.seed + args.seeds):
         for game in args.games:
-            if (name := f"{game} {seed}") not in report.load("scores", out):
+            if (name := f"{game} {seed}") not in publishing.load("scores", out):
                 run = atari_runs.train(with_protocol(flags), game, seed)
                 run["score"] = sum(run["evaluation"]) / len(run["evaluation"])
-                report.update("scores", {"recipe": recipe, name: run}, out)
-    summarize(report.load("scores", out), out)
+                publishing.update("scores", {"recipe": recipe, name: run}, out)
+    summarize(results := publishing.load("scores", out), out)
+    if args.publish:
+        publish(results)
 
 
 if __name__ == "__main__":

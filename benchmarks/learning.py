@@ -6,7 +6,6 @@ Defaults are tuned on seeds from 100 up. Where a result here has led to more tun
 moved on to fresh seeds.
 """
 
-import argparse
 import statistics
 import tempfile
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks import report
+from benchmarks.harness import publishing
 from jaxrl_book.cli import process
 
 TEXTBOOK = "reinforce sarsa dqn double_dqn double_dqn_per a2c_nstep a2c_gae ppo c51".split()  # noqa: SIM905
@@ -29,7 +28,6 @@ class Case(NamedTuple):
     group: str
     algo: str
     env: str
-    target: float | None
     flags: dict[str, Any] | None = None
     seeds: range = range(5)
     in_turn: bool = False  # a vmap of CNNs overflows the CPU's cache, and is slower
@@ -46,51 +44,46 @@ class Case(NamedTuple):
 
 
 CASES = [
-    *(Case("textbook", algo, "CartPole-v1", 475) for algo in TEXTBOOK),
-    *(Case("textbook", algo, "Acrobot-v1", -90) for algo in ("dqn", "c51", "ppo")),
-    Case("textbook", "ppo", "Pendulum-v1", -180),
-    Case("textbook", "ppo", "Breakout-MinAtar", 28, seeds=range(10, 15), in_turn=True),
+    *(Case("textbook", algo, "CartPole-v1") for algo in TEXTBOOK),
+    *(Case("textbook", algo, "Acrobot-v1") for algo in ("dqn", "c51", "ppo")),
+    Case("textbook", "ppo", "Pendulum-v1"),
+    Case("textbook", "ppo", "Breakout-MinAtar", seeds=range(10, 15), in_turn=True),
+    *(Case("reference", algo, "CartPole-v0", {"preset": "reference"}) for algo in TEXTBOOK[:-1]),
+    *(Case("parallel", algo, "CartPole-v1", THREADS) for algo in PARALLEL),
+    Case("parallel", "async_sarsa", "CartPole-v1", THREADS, range(10, 15)),
+    Case("parallel", "ppo", "Pendulum-v1", {"actors": 4, "steps": 300_000}),
+    Case("parallel", "ppo", "BipedalWalker-v3", {"actors": 4, "steps": 2_000_000}, range(1, 2)),
+    Case("memory", "r2d2", "MemoryChain-bsuite", {"steps": 50_000}),
+    Case("memory", "dqn", "MemoryChain-bsuite", {"steps": 50_000}),
+    Case("memory", "r2d2", "CartPoleNoVelocity-v1"),
+    Case("memory", "dqn", "CartPoleNoVelocity-v1"),
+    Case("memory", "ppo", "CartPoleNoVelocity-v1", {"lstm_size": 64}),
+    Case("parallel", "impala", "CartPole-v1", THREADS),
+    Case("steady", "a2c_nstep", "CartPole-v1", None, range(20, 30)),
+    Case("steady", "r2d2", "CartPole-v1", THREADS, range(30, 40)),
+    *(Case("values", algo, "CartPole-v1") for algo in NEWER_VALUES),
     *(
-        Case("reference", algo, "CartPole-v0", 195, {"preset": "reference"})
-        for algo in TEXTBOOK[:-1]
-    ),
-    *(Case("parallel", algo, "CartPole-v1", 450, THREADS) for algo in PARALLEL),
-    Case("parallel", "async_sarsa", "CartPole-v1", 450, THREADS, range(10, 15)),
-    Case("parallel", "ppo", "Pendulum-v1", -200, {"actors": 4, "steps": 300_000}),
-    Case(
-        "parallel", "ppo", "BipedalWalker-v3", 250, {"actors": 4, "steps": 2_000_000}, range(1, 2)
-    ),
-    Case("memory", "r2d2", "MemoryChain-bsuite", 1, {"steps": 50_000}),
-    Case("memory", "dqn", "MemoryChain-bsuite", None, {"steps": 50_000}),
-    Case("memory", "r2d2", "CartPoleNoVelocity-v1", 400),
-    Case("memory", "dqn", "CartPoleNoVelocity-v1", None),
-    Case("memory", "ppo", "CartPoleNoVelocity-v1", 475, {"lstm_size": 64}),
-    Case("parallel", "impala", "CartPole-v1", 475, THREADS),
-    Case("steady", "a2c_nstep", "CartPole-v1", 475, None, range(20, 30)),
-    Case("steady", "r2d2", "CartPole-v1", 475, THREADS, range(30, 40)),
-    *(Case("values", algo, "CartPole-v1", 475) for algo in NEWER_VALUES),
-    *(
-        Case("values", algo, "Acrobot-v1", -85, None, range(5, 10) if algo == "iqn" else range(5))
+        Case("values", algo, "Acrobot-v1", None, range(5, 10) if algo == "iqn" else range(5))
         for algo in NEWER_VALUES
     ),
-    *(Case("values", a, "Breakout-MinAtar", 40, None, range(3), True) for a in ("pqn", "rainbow")),
+    *(Case("values", a, "Breakout-MinAtar", None, range(3), True) for a in ("pqn", "rainbow")),
     *(
-        Case("suites", "ppo", env, None, flags, range(first, first + 3), True)
+        Case("suites", "ppo", env, flags, range(first, first + 3), True)
         for env, flags, first in (
             ("pgx/2048", {"steps": 600_000, "entropy_weight": 0.005, "gamma": 0.95}, 10),
             ("xminigrid/MiniGrid-EmptyRandom-6x6", {"steps": 300_000}, 0),
             ("jumanji/Snake-v1", {"steps": 1_000_000, "max_episode_steps": 500}, 0),
         )
     ),
-    *(Case("control", algo, "Pendulum-v1", -165, {"steps": 20_000}) for algo in ("sac", "td3")),
+    *(Case("control", algo, "Pendulum-v1", {"steps": 20_000}) for algo in ("sac", "td3")),
     *(
-        Case("control", algo, env, target, {"steps": steps}, range(first, first + 3))
-        for algo, env, steps, target, first in (
-            ("sac", "HalfCheetah-v4", 100_000, 5_500, 3),
-            ("td3", "HalfCheetah-v4", 100_000, 5_500, 3),
-            ("sac", "Hopper-v4", 300_000, 2_700, 0),
-            ("ppo", "HalfCheetah-v4", 1_000_000, 2_900, 3),
-            ("ppo", "Hopper-v4", 1_000_000, 2_400, 3),
+        Case("control", algo, env, {"steps": steps}, range(first, first + 3))
+        for algo, env, steps, first in (
+            ("sac", "HalfCheetah-v4", 100_000, 3),
+            ("td3", "HalfCheetah-v4", 100_000, 3),
+            ("sac", "Hopper-v4", 300_000, 0),
+            ("ppo", "HalfCheetah-v4", 1_000_000, 3),
+            ("ppo", "Hopper-v4", 1_000_000, 3),
         )
     ),
 ]
@@ -119,7 +112,6 @@ def measure(case: Case, folder: Path) -> dict[str, Any]:
 
 
 def publish(results: dict[str, Any]) -> None:
-    from jaxrl_book.analysis import figures
     from jaxrl_book.analysis.curves import Curve
 
     for group in dict.fromkeys(case.group for case in CASES):
@@ -127,32 +119,29 @@ def publish(results: dict[str, Any]) -> None:
         for case in (case for case in CASES if case.group == group and case.name in results):
             result = results[case.name]
             median = statistics.median(scores := result["scores"])
-            target = "-" if case.target is None else f"{case.target:g}"
             agent = f"`{case.algo} {case.options}".strip() + "`"
             every_seed = ", ".join(f"{score:.4g}" for score in scores)
             steps = f"{result['steps']:,}"
             every_seed += f" (seeds from {case.seeds[0]})" if case.seeds[0] else ""
-            rows.append([agent, case.env, steps, every_seed, f"**{median:.4g}**", target])
+            rows.append([agent, case.env, steps, every_seed, f"**{median:.4g}**"])
             columns = {name: np.array(column) for name, column in result["curve"].items()}
             drawn.append(Curve(case.env, case.algo, len(scores), **columns))
         if rows:
-            header = ["Agent", "Environment", "Steps", "Each seed", "Median", "Target"]
-            report.publish(group, header, rows)
-            path = report.ROOT / "docs" / "images" / f"{group}.png"
-            figures.draw(drawn, "Environment steps", "Training return (mean of 20)", path)
+            header = ["Agent", "Environment", "Steps", "Each seed", "Median"]
+            publishing.publish(group, header, rows)
+            publishing.draw(group, drawn, "Training return (mean of 20)")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", help="Run cases whose name has these.")
-    wanted = report.chosen(parser, [case.name for case in CASES], parser.parse_args().only)
+    parser = publishing.parser(__doc__, has_timings=False)
+    wanted = publishing.chosen(parser, [case.name for case in CASES], parser.parse_args().only)
     process.prepare()
     for case in (case for case in CASES if case.name in wanted):
         with tempfile.TemporaryDirectory() as folder:
             result = measure(case, Path(folder))
         print(case.name, result["scores"], flush=True)
-        report.update("learning", {case.name: result})
-    publish(report.load("learning"))
+        publishing.update("learning", {case.name: result})
+    publish(publishing.load("learning"))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,11 @@
-"""Speed beside the peers, at equal work. Run it on an idle machine.
+"""How quick is it beside other libraries, at equal work? Run it on an idle machine.
 
     python -m benchmarks.suite [--quick] [--only TEXT ...]
 
-The first run installs the peers. A full run rewrites results/suite.json and docs/results.md; a
-quick one prints its tables and writes results/suite-quick.json. It takes fewer turns, races only
-the contenders that have a target, and does not time start-up.
+The first run installs the peers. A full run rewrites results/suite.json and docs/speed.md. A quick
+one takes fewer turns, does not time start-up, and writes only results/suite-quick.json.
 """
 
-import argparse
 import os
 import statistics
 import subprocess
@@ -17,8 +15,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks import report
-from benchmarks.race import ENVIRONMENT, Contender, pooled, race, speeds, updates_per_1k_steps
+from benchmarks.harness import publishing
+from benchmarks.harness.race import (
+    ENVIRONMENT,
+    Contender,
+    pooled,
+    race,
+    speeds,
+    updates_per_1k_steps,
+)
 
 OURS, SECOND_RUN = "jaxrl_book", "Second run"
 TURNS, QUICK_TURNS = 7, 2
@@ -28,56 +33,65 @@ LAUNCHES = {"C51 on Pong, whole loop": 3}
 RACES = {
     "C51 on Pong, whole loop": [
         Contender(OURS, "ours pong"),
-        Contender("PyTorch, tuned, float32", "torch_loop pong float32", target=1.3),
+        Contender("PyTorch, tuned, float32", "torch_loop pong float32"),
         Contender("PyTorch, tuned, bfloat16", "torch_loop pong bfloat16"),
-        Contender("Tianshou", "tianshou_peer pong", "tianshou", 2),
+        Contender("Tianshou", "tianshou_peer pong", "tianshou"),
     ],
     "One C51 update": [
         Contender(OURS, "parts update"),
-        Contender("Its products and Adam", "parts floor", target=1 / 1.5),
+        Contender("Its products and Adam", "parts floor"),
     ],
     **{
         f"{algo.upper()} on gymnax, {seeds} seed(s)": [
             Contender(OURS, f"ours gymnax {algo} {seeds}"),
-            Contender("Rejax", f"rejax_peer gymnax {algo} {seeds}", "rejax", target),
+            Contender("Rejax", f"rejax_peer gymnax {algo} {seeds}", "rejax"),
         ]
-        for algo, with_many in (("ppo", 1.5), ("dqn", 1.5), ("sac", 3), ("pqn", 3))
-        for seeds, target in ((1, 1.5), (32, with_many))
+        for algo in ("ppo", "dqn", "sac", "pqn")
+        for seeds in (1, 32)
     },
     "PPO on gymnax, with the command's logging": [
         Contender(OURS, "ours as_the_command ppo"),
-        Contender("Rejax", "rejax_peer gymnax ppo 1", "rejax", 1.5),
+        Contender("Rejax", "rejax_peer gymnax ppo 1", "rejax"),
     ],
     **{
         f"{algo.upper()} on gymnasium": [
             Contender(OURS, f"ours gymnasium {algo}"),
-            Contender("SB3", f"baselines_peer gymnasium stable_baselines3 {algo}", "sb3", 3),
-            Contender("SBX", f"baselines_peer gymnasium sbx {algo}", "sbx", 3),
+            Contender("SB3", f"baselines_peer gymnasium stable_baselines3 {algo}", "sb3"),
+            Contender("SBX", f"baselines_peer gymnasium sbx {algo}", "sbx"),
         ]
         for algo in ("ppo", "dqn")
     },
     "SAC on HalfCheetah": [
         Contender(OURS, "ours cheetah"),
-        Contender("SBX", "baselines_peer cheetah sbx", "sbx", 1.4),
-        Contender("Its products and Adam", "parts sac_floor", target=1 / 1.5),
+        Contender("SBX", "baselines_peer cheetah sbx", "sbx"),
+        Contender("Its products and Adam", "parts sac_floor"),
     ],
     "PPO on Breakout-MinAtar": [
         Contender(OURS, "ours minatar ours"),
-        Contender("With `nn.Conv`", "ours minatar flax", target=3),
+        Contender("With `nn.Conv`", "ours minatar flax"),
     ],
     **{
         f"Replay, {kind}": [
             Contender("300k frames", f"parts replay {kind} 300000"),
-            Contender("30k frames", f"parts replay {kind} 30000", target=1 / 1.5),
+            Contender("30k frames", f"parts replay {kind} 30000"),
         ]
         for kind in ("uniform", "prioritized")
     },
+    **{
+        f"Actors: {algo.upper()} on {env}": [
+            Contender("Two actors", f"ours actors {algo} {env} 2"),
+            Contender("None", f"ours actors {algo} {env} 0"),
+        ]
+        for algo, env in (("ppo", "BipedalWalker-v3"), ("c51", "Pong"))
+    },
+    **{
+        f"Processes: a step that {work} for {ms} ms": [
+            Contender(f"{count} processes", f"ours processes {work} {ms} {count}"),
+            Contender("None", f"ours processes {work} {ms} 0"),
+        ]
+        for work, ms, count in (("computes", 3, 2), ("sleeps", 5, 8))
+    },
 }
-
-
-def entrants(work: str, quick: bool) -> list[Contender]:
-    first, *others = RACES[work]
-    return [first, *(other for other in others if other.target or not quick)]
 
 
 def variants(work: str, contender: Contender) -> list[Contender]:
@@ -114,22 +128,19 @@ def row(
     contender: Contender, result: dict[str, Any], first: dict[str, Any], quick: bool
 ) -> list[Any]:
     if "left_out" in result:
-        return [contender.name, f"left out: {result['left_out']}", *[""] * 6]
-    own, ratio, target = speeds(result), "", ""
+        return [contender.name, f"left out: {result['left_out']}", *[""] * 4]
+    own, ratio = speeds(result), ""
     if result is not first and "left_out" not in first:
         ratios = [a / b for a, b in zip(speeds(first), own, strict=True)]
         median = statistics.median(ratios)
         ratio = f"**{median:.2f}x** ({min(ratios):.2f} to {max(ratios):.2f})"
-        if contender.target:
-            target = f"{contender.target:.2g}x"
     starting = result["cold_seconds"] - statistics.median(result["seconds"])
     return [
         contender.name,
         f"{statistics.median(own):,.0f}",
         ratio,
-        target,
         f"{updates_per_1k_steps(result):.0f}",
-        *(["", ""] if quick else [f"{starting:.1f}", f"{result['cold_seconds']:.1f}"]),
+        "" if quick else f"{starting:.1f}",
         f"{result['peak_mb']:,}",
     ]
 
@@ -138,7 +149,7 @@ def publish(results: dict[str, Any], quick: bool) -> None:
     rows, versions, on_page = [], {}, not quick
     for work in (work for work in RACES if work in results):
         first = results[work][RACES[work][0].name]
-        for index, entrant in enumerate(entrants(work, quick)):
+        for index, entrant in enumerate(RACES[work]):
             contender = at_its_best(work, entrant, results[work])
             result = results[work][contender.name]
             rows.append(
@@ -148,38 +159,36 @@ def publish(results: dict[str, Any], quick: bool) -> None:
                 ]
             )
             versions[contender.peer or OURS] = result.get("versions", {})
-    header = ["Work", "Contender", "Steps/s", "First over this", "Target", "Updates per 1k steps"]
-    report.publish("speed", [*header, "Start-up, s", "Cold, s", "Peak MB"], rows, on_page)
+    header = ["Work", "Contender", "Steps/s", "First over this", "Updates per 1k steps"]
+    publishing.publish("speed", [*header, "Start-up, s", "Peak MB"], rows, on_page)
     about = {"machine": results["machine"]} | versions
     described = [[name, ", ".join(f"{k} {v}" for k, v in of.items())] for name, of in about.items()]
-    report.publish("versions", ["Of", "Hardware and versions"], described, on_page)
+    publishing.publish("versions", ["Of", "Hardware and versions"], described, on_page)
     if SECOND_RUN in results:
         runs = [[n, *run.values()] for n, run in enumerate(results[SECOND_RUN], 1)]
-        report.publish("second_run", ["Run", "Programs compiled", "Seconds"], runs, on_page)
+        publishing.publish("second_run", ["Run", "Programs compiled", "Seconds"], runs, on_page)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = publishing.parser(__doc__)
     parser.add_argument("--quick", action="store_true", help="Takes about ten minutes.")
-    parser.add_argument("--only", nargs="+", help="Run work whose name has these.")
-    report.add_cpu_name(parser)
     args = parser.parse_args()
-    wanted = report.chosen(parser, [*RACES, SECOND_RUN], args.only)
+    wanted = publishing.chosen(parser, [*RACES, SECOND_RUN], args.only)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"]
     name, turns = ("suite-quick", QUICK_TURNS) if args.quick else ("suite", TURNS)
     if args.quick:
-        report.save(name, {})
+        publishing.save(name, {})
     for work in wanted:
         print(work, file=sys.stderr, flush=True)
         if work == SECOND_RUN:
             result = second_run()
         else:
             launches = 1 if args.quick else LAUNCHES.get(work, 1)
-            contenders = [v for each in entrants(work, args.quick) for v in variants(work, each)]
+            contenders = [v for each in RACES[work] for v in variants(work, each)]
             result = pooled([race(contenders, turns, args.quick) for _ in range(launches)])
             result |= {"cpu": args.cpu}
-        report.update(name, {work: result})
-    publish(report.load(name), args.quick)
+        publishing.update(name, {work: result})
+    publish(publishing.load(name), args.quick)
 
 
 if __name__ == "__main__":

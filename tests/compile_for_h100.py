@@ -9,7 +9,7 @@ import jax
 import pytest
 from jax.experimental import topologies
 
-from benchmarks import stand_ins
+from benchmarks.harness import stand_ins
 from jaxrl_book.backend import platform
 from jaxrl_book.backend.footprint import size_of
 from jaxrl_book.runs.plan import make_plan
@@ -37,13 +37,13 @@ CASES = {
 
 def compiled(program, count):
     text = (ROOT / "tests/h100.txtpb").read_text()
-    cards = topologies.get_topology_desc(
+    gpus = topologies.get_topology_desc(
         platform="cuda", target_config=text, topology=f"1x1x{count}"
     ).devices
     if count > 1:
-        spread = jax.pmap(program.function, "devices", devices=cards, donate_argnums=program.donate)
+        spread = jax.pmap(program.function, "devices", devices=gpus, donate_argnums=program.donate)
         return spread.lower(*program.inputs).compile()
-    home = jax.sharding.SingleDeviceSharding(cards[0])
+    home = jax.sharding.SingleDeviceSharding(gpus[0])
     inputs = jax.tree.map(lambda x: x.update(sharding=home), program.inputs)
     return jax.jit(program.function, donate_argnums=program.donate).lower(*inputs).compile()
 

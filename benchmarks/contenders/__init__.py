@@ -17,7 +17,7 @@ GYMNASIUM_STEPS = 2_560
 PONG_ENVS, PONG_ROUNDS, PONG_WARMUP_ROUNDS = 16, 40, 70
 
 
-class CardPreset(NamedTuple):
+class GpuPreset(NamedTuple):
     """The work in one of C51's Atari presets. A step is one of all the environments."""
 
     envs: int
@@ -27,8 +27,8 @@ class CardPreset(NamedTuple):
 
 
 _GYMNAX_STEPS = {"ppo": 204_800, "dqn": 102_400, "sac": 500, "pqn": 102_400}
-CARD_PRESETS = {"default": CardPreset(16, 32, 2, 125), "gpu": CardPreset(64, 128, 2, 64)}
-CARD_REPLAY = 100_000  # both contenders share the card
+GPU_PRESETS = {"default": GpuPreset(16, 32, 2, 125), "gpu": GpuPreset(64, 128, 2, 64)}
+GPU_REPLAY = 100_000  # both contenders share the GPU
 
 
 def gymnax_steps(algo: str, seeds: int) -> int:

@@ -1,8 +1,10 @@
 """jaxrl_book, through the runners that its commands use."""
 
+import functools
 import queue
 import tempfile
 import threading
+import time
 from typing import Any
 
 from benchmarks import contenders as work
@@ -52,7 +54,7 @@ SETTINGS = {
 
 
 def turns(
-    algo: str, env: str, steps: int, seeds: int = 1, preset: str = "default", **settings: Any
+    algo: str, env: Any, steps: int, seeds: int = 1, preset: str = "default", **settings: Any
 ) -> Turn:
     from jaxrl_book.runs.plan import make_plan
 
@@ -79,8 +81,8 @@ def pong(preset: str = "reference") -> Turn:
     return turn
 
 
-def pong_on_card(preset: str, steps: int) -> Turn:
-    settings = {"replay_capacity": work.CARD_REPLAY, "warmup_steps": 0, "replay_on": "device"}
+def pong_on_gpu(preset: str, steps: int) -> Turn:
+    settings = {"replay_capacity": work.GPU_REPLAY, "warmup_steps": 0, "replay_on": "device"}
     return turns("c51", "Pong", steps, preset=preset, network="nature", **settings)
 
 
@@ -128,6 +130,33 @@ def as_the_command(algo: str) -> Turn:
 def gymnasium(algo: str) -> Turn:
     settings = {"num_envs": 1, "backend": "gymnasium"} | SETTINGS[algo]
     return turns(algo, "CartPole-v1", work.GYMNASIUM_STEPS, **settings)
+
+
+def actors(algo: str, env: str, count: int) -> Turn:
+    """The environments and the work stay the same, however many actors share them."""
+    if env == "Pong":
+        return turns(algo, env, 640, actors=count or None, warmup_steps=0)
+    return turns(algo, env, 8_192, actors=count or None)
+
+
+def slow_cartpole(step: str, milliseconds: int) -> Any:
+    import gymnasium as gym
+
+    def after_a_while(reward: float) -> float:
+        if step == "sleeps":
+            time.sleep(milliseconds / 1e3)
+            return reward
+        end = time.thread_time() + milliseconds / 1e3  # so that sharing a core is no gain
+        while time.thread_time() < end:
+            sum(range(500))
+        return reward
+
+    return gym.wrappers.TransformReward(gym.make("CartPole-v1"), after_a_while)
+
+
+def processes(step: str, milliseconds: int, count: int) -> Turn:
+    env = functools.partial(slow_cartpole, step, milliseconds)
+    return turns("ppo", env, 256, num_envs=8, rollout_length=64, env_processes=count)
 
 
 def cheetah() -> Turn:

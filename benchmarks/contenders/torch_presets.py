@@ -1,7 +1,7 @@
-"""The peer on a card: C51's default and `gpu` presets as a tuned PyTorch loop.
+"""The peer on a GPU: C51's default and `gpu` presets as a tuned PyTorch loop.
 
 The same Nature CNN, batches and update rate, with n-step returns and priorities. Replay and the
-frame stack stay on the card, updates are queued before the emulators step, convolutions are
+frame stack stay on the GPU, updates are queued before the emulators step, convolutions are
 channels-last with TF32, and Adam is fused. It leaves out logging, checks, the motion gain and
 cutting stacks at episode starts, all of which is in its favour.
 """
@@ -37,11 +37,11 @@ class Network(nn.Module):
 
 
 class Loop:
-    def __init__(self, preset: work.CardPreset) -> None:
+    def __init__(self, preset: work.GpuPreset) -> None:
         torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
         torch.set_float32_matmul_precision("high")
         torch.backends.cudnn.benchmark = True
-        self.preset, self.rows = preset, work.CARD_REPLAY // preset.envs
+        self.preset, self.rows = preset, work.GPU_REPLAY // preset.envs
         self.pool = envpool.make_gymnasium(
             "Pong-v5", num_envs=preset.envs, reward_clip=True, stack_num=1
         )
@@ -106,7 +106,7 @@ class Loop:
 
 
 def pong(preset: str, steps: int) -> Turn:
-    loop = Loop(work.CARD_PRESETS[preset])
+    loop = Loop(work.GPU_PRESETS[preset])
     while not loop.updates:
         loop.step()
 
@@ -114,7 +114,7 @@ def pong(preset: str, steps: int) -> Turn:
         before, count = loop.updates, steps // loop.preset.envs
         for _ in range(count):
             loop.step()
-        loop.largest.item()  # waits for the card
+        loop.largest.item()  # waits for the GPU
         return count * loop.preset.envs, loop.updates - before
 
     return turn

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxrl_book as jrl
-from benchmarks import stand_ins
+from benchmarks.harness import stand_ins
 from jaxrl_book.backend import platform
 from jaxrl_book.backend.devices import Devices
 from jaxrl_book.envs.gymnasium.env import GymnasiumEnv

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-HOME = Path(__file__).parent / ".peers"
+HOME = Path(__file__).parents[1] / ".peers"
 
 
 def requirements(peer: str) -> list[str]:

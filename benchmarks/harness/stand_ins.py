@@ -1,4 +1,4 @@
-"""The real runners round devices that are not there, to learn what they would ask of a card."""
+"""The real runners round devices that are not there, to learn what they would ask of a GPU."""
 
 import contextlib
 import dataclasses
@@ -218,8 +218,8 @@ class Awaited:
 
 
 @dataclasses.dataclass(frozen=True)
-class WaitingCard(Devices):
-    """Like a card, it takes calls at once, runs them in order, and keeps actions waiting behind
+class WaitingGpu(Devices):
+    """Like a GPU, it takes calls at once, runs them in order, and keeps actions waiting behind
     them. Each call that learns takes it `seconds`."""
 
     seconds: float = 0.0
@@ -253,8 +253,8 @@ def simulated_step(
     action = {"type": "Discrete", "shape": [], "dtype": "int32", "sizes": [2], "start": [0]}
     source = WaitingSource(None, "nothing", Codec(frames, action, frames=True), emulator)
     layout = Layout(source, 16 // (actors or 1), actors, max_lag=1)
-    agent, card = Idle(round_length=round_length), WaitingCard(seconds=learner)
-    with platform.assuming("gpu"), running(layout, [agent], card) as runner:
+    agent, gpu = Idle(round_length=round_length), WaitingGpu(seconds=learner)
+    with platform.assuming("gpu"), running(layout, [agent], gpu) as runner:
         runner.advance(8, np.inf)
         began = time.perf_counter()
         runner.advance(steps // round_length, np.inf)

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from benchmarks import peers, report
+from benchmarks.harness import peers, publishing
 from jaxrl_book.cli.process import allocator_settings
 
 ENVIRONMENT = {
@@ -35,7 +35,6 @@ class Contender(NamedTuple):
     name: str
     call: str
     peer: str | None = None
-    target: float | None = None
     one_thread: bool = False
 
     def on_one_thread(self) -> "Contender":
@@ -57,7 +56,7 @@ class Worker:
         self._process: Any = stack.enter_context(
             subprocess.Popen(
                 [python, "-m", "benchmarks.contenders", *contender.call.split()],
-                cwd=report.ROOT,
+                cwd=publishing.ROOT,
                 env=os.environ | ENVIRONMENT | (ONE_THREAD if contender.one_thread else {}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

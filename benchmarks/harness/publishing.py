@@ -1,4 +1,4 @@
-"""Save results as JSON, and keep the tables in docs/results.md in step with them."""
+"""Save results as JSON, and keep the tables in the manual in step with them."""
 
 import argparse
 import json
@@ -12,9 +12,8 @@ from typing import Any
 
 import filelock
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 RESULTS = ROOT / "benchmarks" / "results"
-PAGE = ROOT / "docs" / "results.md"
 _LOCK = filelock.FileLock(Path(tempfile.gettempdir()) / "jaxrl_book-benchmarks.lock")
 
 
@@ -36,9 +35,14 @@ def machine() -> dict[str, Any]:
     }
 
 
-def add_cpu_name(parser: argparse.ArgumentParser) -> None:
-    what = "What the table calls this CPU. [its model name]"
-    parser.add_argument("--cpu", default=_cpu()["cpu"], help=what)
+def parser(description: str, has_timings: bool = True) -> argparse.ArgumentParser:
+    found = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
+    found.add_argument("--only", nargs="+", metavar="TEXT", help="Run cases whose name has these.")
+    if has_timings:
+        found.add_argument("--cpu", default=_cpu()["cpu"], help="What the tables call this CPU.")
+    return found
 
 
 def chosen(
@@ -49,17 +53,6 @@ def chosen(
         if not any(text in name for name in names):
             parser.error(f"--only {text!r} is in none of: {'; '.join(names)}")
     return [name for name in names if not only or any(text in name for text in only)]
-
-
-def runs_asked_for(description: str, names: Sequence[str]) -> tuple[list[str], str]:
-    """The runs and the CPU's name, from a command line that has only `--only` and `--cpu`."""
-    parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("--only", nargs="+", help=f"Some of {names}.")
-    add_cpu_name(parser)
-    args = parser.parse_args()
-    return chosen(parser, names, args.only), args.cpu
 
 
 def load(name: str, folder: Path | None = None) -> dict[str, Any]:
@@ -85,12 +78,23 @@ def update(name: str, entries: dict[str, Any], folder: Path | None = None) -> No
 def publish(
     section: str, header: Sequence[str], rows: Iterable[Sequence[Any]], on_page: bool = True
 ) -> None:
-    """Print a table, and put it between the page's two markers for `section`."""
+    """Print a table, and put it between the manual's two markers for `section`."""
     lines = [header, ["---"] * len(header), *rows]
     table = "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
     print(table, end="\n\n")
     if on_page:
         start, end = f"<!-- {section} -->", f"<!-- /{section} -->"
         with _LOCK:
-            before, rest = PAGE.read_text().split(start)
-            PAGE.write_text(f"{before}{start}\n{table}\n{end}{rest.split(end)[1]}")
+            (page,) = (page for page in ROOT.glob("docs/*.md") if start in page.read_text())
+            before, rest = page.read_text().split(start)
+            page.write_text(f"{before}{start}\n{table}\n{end}{rest.split(end)[1]}")
+
+
+def image(name: str) -> Path:
+    return ROOT / "docs" / "images" / f"{name}.png"
+
+
+def draw(name: str, curves: Sequence[Any], y_label: str) -> None:
+    from jaxrl_book.analysis import figures
+
+    figures.draw(curves, "Environment steps", y_label, image(name))

@@ -1,20 +1,22 @@
-"""One whole run of the `train` command on an Atari game, boiled down to what the tables need."""
+"""One whole run of the `train` command on an Atari game, boiled down to what the tables need.
 
-import contextlib
+Every time is the run's own `wall_seconds`, with nothing compiled yet. It starts after the imports.
+"""
+
+import math
 import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks import report
-
 GOAL, GAMES, CURVE_POINTS = 18, 16, 20
-COST = ["Steps", "Cores", "Minutes"]
+_POLL_SECONDS = 2.0
 _COLD = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 
@@ -44,34 +46,41 @@ def command(flags: Sequence[str], game: str, seed: int, out: Path) -> list[str]:
     return [sys.executable, "-m", "jaxrl_book.train", *flags, *ours]
 
 
-@contextlib.contextmanager
-def started_cold(command: list[str], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """The running command, with nothing compiled yet. It does not outlive the block."""
-    with subprocess.Popen(command, env=os.environ | _COLD, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def train(
-    flags: Sequence[str],
-    game: str,
-    seed: int,
-    out: Path | None = None,
-    code: Path | None = None,
-    cold: bool = False,
-) -> dict[str, Any]:
-    """If the command fails, so does this program, with the command's message and exit status.
-
-    `code` is a folder with another version of the package. With `cold`, nothing is compiled yet.
-    """
+def train(flags: Sequence[str], game: str, seed: int, out: Path | None = None) -> dict[str, Any]:
+    """If the command fails, so does this program, with the command's message and exit status."""
     with tempfile.TemporaryDirectory() as scratch:
         out = out or Path(scratch)
-        env = os.environ | _COLD if cold else None
-        if status := subprocess.run(command(flags, game, seed, out), cwd=code, env=env).returncode:
+        if status := subprocess.call(command(flags, game, seed, out), env=os.environ | _COLD):
             raise SystemExit(status)
         return summarize(out)
+
+
+def train_to_goal(
+    flags: Sequence[str],
+    seed: int,
+    out: Path,
+    seconds: float = math.inf,
+    while_training: Callable[[], None] = lambda: None,
+) -> dict[str, Any]:
+    """On Pong, until the last `GAMES` games average `GOAL`, the run ends, or `seconds` pass."""
+    from jaxrl_book.backend.cores import cores
+    from jaxrl_book.runs.storage.folder import RunFolder
+
+    folder, deadline = RunFolder(out), time.monotonic() + seconds
+    words = command(flags, "Pong", seed, out)
+    with subprocess.Popen(words, env=os.environ | _COLD, stdout=2) as process:
+        try:
+            while process.poll() is None and time.monotonic() < deadline:
+                if steps_to_goal(episodes := folder.episodes.read()):
+                    break
+                if len(episodes.get("return", ())):
+                    while_training()
+                time.sleep(_POLL_SECONDS)
+            if status := process.poll():
+                raise SystemExit(status)
+        finally:
+            process.terminate()
+    return {"cores": cores(), **time_to_goal(folder)}
 
 
 def summarize(path: Path) -> dict[str, Any]:
@@ -95,25 +104,5 @@ def summarize(path: Path) -> dict[str, Any]:
         ],
     }
     if len(means := running_means(episodes)):
-        result |= {"first_games": round(means[0], 1), "last_games": round(means[-1], 1)}
+        result["last_games"] = round(means[-1], 1)
     return result | (time_to_goal(folder) if folder.read_config()["env"] == "Pong" else {})
-
-
-def cost(run: dict[str, Any]) -> list[str]:
-    """A table's cells under `COST`."""
-    cores = f"{run['cores']} ({run['cpu']})"
-    return [f"{round(run['steps'], -3):,}", cores, f"{run['seconds'] / 60:.0f}"]
-
-
-def curve(run: dict[str, Any], panel: str, label: str) -> Any:
-    from jaxrl_book.analysis.curves import Curve
-
-    steps, returns = np.array(run["curve"]).T
-    return Curve(panel, label, 1, steps, returns, returns, returns)
-
-
-def draw(curves: Sequence[Any], name: str) -> None:
-    from jaxrl_book.analysis import figures
-
-    path = report.ROOT / "docs" / "images" / f"{name}.png"
-    figures.draw(curves, "Environment steps", "Training return", path)

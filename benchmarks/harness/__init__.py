@@ -1,0 +1,1 @@
+"""What the benchmarks share: two ways to time, and one to publish."""

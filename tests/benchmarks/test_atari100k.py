@@ -1,0 +1,87 @@
+"""The Atari 100k benchmark keeps its protocol and its results."""
+
+import csv
+import re
+
+import pytest
+
+from benchmarks import atari100k
+from benchmarks.harness import atari_runs, publishing
+from jaxrl_book.envs import atari
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The runs asked for. Each scores as a human does, but the third is stopped."""
+    asked = []
+
+    def train(flags, game, seed):
+        asked.append((game, seed, " ".join(flags)))
+        if len(asked) == 3:
+            raise SystemExit(130)
+        return {"steps": 100_000, "evaluation": [{"Pong": 14.6, "Freeway": 29.6}[game]] * 2}
+
+    monkeypatch.setattr(atari_runs, "train", train)
+    return asked
+
+
+def test_the_games_are_26_that_we_can_play():
+    assert len(set(atari100k.GAMES) & set(atari.games())) == 26
+    assert set(atari100k.TUNING_GAMES) < set(atari100k.GAMES) and len(atari100k.TUNING_GAMES) <= 6
+
+
+def test_a_stopped_benchmark_goes_on_with_the_runs_that_are_missing(trained, tmp_path, capsys):
+    argv = ["--algo", "my:Agent", "--n-step", "3", "--games", "Pong", "Freeway", "--out", tmp_path]
+    with pytest.raises(SystemExit):
+        atari100k.main(argv := list(map(str, argv)))
+    atari100k.main(argv)
+    runs = [f"{game} {seed}" for game, seed, _ in trained]
+    assert runs == ["Pong 0", "Freeway 0", "Pong 1", "Pong 1", "Freeway 1"]
+    assert trained[0][2].startswith("--algo my:Agent --n-step 3 --steps 100000 --sticky-actions 0")
+    assert " --eval-episodes 100 " in trained[0][2]
+    for name, games in (("all", {"Pong", "Freeway"}), ("untouched", {"Freeway"})):
+        rows = list(csv.DictReader((tmp_path / name / "scores.csv").read_text().splitlines()))
+        assert {row["task"] for row in rows} == games
+        assert [float(row["normalized"]) for row in rows] == pytest.approx([1.0] * 2 * len(games))
+    assert "2 of 26 games" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--steps 5", "sets --steps itself"),
+        ("--eval_epsilon=0.1", "sets --eval-epsilon itself"),
+        ("--seeds 0", "at least 1"),
+        ("--eval-episodes 0", "at least 1"),
+        ("--games Pang", "invalid choice: 'Pang'"),
+        ("--publish", "the manual's tables are of"),
+        ("--algo ppo", "holds runs of --algo dqn"),
+    ],
+)
+def test_the_benchmark_refuses(flags, message, trained, tmp_path, capsys):
+    publishing.save("scores", {"recipe": "--algo dqn"}, tmp_path)
+    with pytest.raises(SystemExit):
+        atari100k.main([*flags.split(), "--out", str(tmp_path)])
+    assert message in capsys.readouterr().err and not trained
+
+
+def test_the_preset_is_summed_up_over_whole_groups_of_games_only(page, tmp_path, monkeypatch):
+    argv = ["--out", str(tmp_path), "--eval-episodes", "32", "--publish"]
+    asked, untouched = set(), atari100k.UNTOUCHED_GAMES
+
+    def train(flags, game, seed):
+        asked.add(" ".join(flags))
+        return {"steps": 100_000, "evaluation": [atari100k.SPR[game]]}
+
+    monkeypatch.setattr(atari_runs, "train", train)
+    monkeypatch.setattr(atari100k, "summarize", lambda *_: None)
+    page.write_text("".join(f"<!-- {n} --><!-- /{n} -->" for n in ("atari100k", "atari100k_games")))
+    atari100k.main([*argv, "--games", "Pong", *untouched])
+    (flags,), text = asked, page.read_text()
+    assert flags.startswith("--algo c51 --preset 100k --eval-episodes 32 --steps 100000")
+    assert flags.count("--eval-episodes") == 1
+    assert "| Pong (tuning) | -5.4; -5.4 | -5.4 | **0.43** | 0.43 |" in text
+    assert "| Never tuned on (20) | `100k` | 40 | " in text and "| All" not in text
+    atari100k.main([*argv, "--seeds", "1"])
+    # The median and the mean that Agarwal et al. give for SPR.
+    assert re.search(r"All .26. . SPR . Means . [\d.]+ . 0.396 . 0.616 ", page.read_text())
