@@ -62,7 +62,9 @@ def resolve(
     """`env` is a name, a gymnasium factory or vector, or an environment written in JAX."""
     options = options or EnvOptions()
     if options.backend == "envpool" and not has_envpool():
-        raise InputError("envpool is not installed; use backend gymnasium")
+        raise InputError(
+            "envpool is not installed, and has no build for Python 3.15; use backend gymnasium"
+        )
     is_named = isinstance(env, str)
     is_own = is_named and options.backend in (None, "gymnasium") and _is_the_users(env)
     if is_named and not is_own and (parsed := atari.parse_name(env)):

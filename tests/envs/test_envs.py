@@ -84,11 +84,15 @@ def test_every_game_is_on_both_emulators():
     assert "TicTacToe3d-v5" not in resolve.ids("envpool"), "games are listed once, as Atari"
 
 
-def test_atari_falls_back_to_gymnasium_with_a_notice(monkeypatch):
+def test_without_envpool_names_go_to_the_other_backends(monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
     notices = []
     assert resolve.resolve("Pong", notify=notices.append).backend == "gymnasium"
     assert "envpool is not installed" in notices[0]
+    assert resolve.resolve("Blackjack-v1").backend == "gymnasium"
+    assert resolve.listing()["CartPole-v1"] == ["gymnax", "gymnasium"]
+    with pytest.raises(jrl.InputError, match="envpool is not installed"):
+        jrl.env_spec("CartPole-v1", backend="envpool")
 
 
 @pytest.mark.parametrize("backend", EMULATORS)
@@ -243,6 +247,7 @@ def test_images_are_recognised(shape, dtype, layout, seen_as):
         ),
     ],
 )
+@pytest.mark.slow
 def test_training_and_the_actor_send_only_actions_in_the_space(algo, observation, action):
     received = []
     run = jrl.fit(
@@ -270,9 +275,8 @@ def test_other_spaces_are_refused_by_name(observation, action, named):
         jrl.fit("dqn", lambda: tiny_envs.Strict(observation, action, []))
 
 
+@pytest.mark.slow
 def test_every_gymnax_environment_steps():
-    import jax
-
     for name in set(resolve.ids("gymnax")) - {"MNISTBandit-bsuite"}:  # that one downloads data
         env = resolve.resolve(name).env
         state = jax.eval_shape(env.reset, np.zeros((2, 2), np.uint32))

@@ -40,49 +40,44 @@ class SyncEnvs:
     ) -> None:
         self._seeds, self._info_keys = seeds, info_keys
         self._masks, self._refuses_masks = masks, refuses_masks
-        self._generators = [
-            OwnGenerators(seed, own_generators) if own_generators else contextlib.nullcontext()
-            for seed in seeds
-        ]
+        self._generators = [OwnGenerators(s, own_generators) for s in seeds if own_generators]
         self._envs: list[Any] = []
         self._ended = [False] * len(seeds)
         with contextlib.ExitStack() as stack:
             stack.callback(Seeded(seeds[0]).close)
-            for generators in self._generators:
-                with generators:
-                    self._envs.append(env := make())
+            for stream in range(len(seeds)):
+                self._envs.append(env := self._as_copy(stream, make))
                 stack.callback(env.close)
             if len({id(env.unwrapped) for env in self._envs}) < len(seeds):
                 raise InputError("the environment factory must make a new environment on each call")
             self.close = stack.pop_all().close
 
     def reset(self) -> list[Row]:
-        rows = []
-        for stream, seed in enumerate(self._seeds):
-            with self._generators[stream]:
-                rows.append(self._begin(stream, seed=seed))
-        return rows
+        return [self._as_copy(i, self._begin, i, seed) for i, seed in enumerate(self._seeds)]
 
     def step(self, actions: Iterable[Any], streams: Iterable[int]) -> list[Row]:
-        rows = []
-        for action, stream in zip(actions, streams, strict=True):
-            with self._generators[stream]:
-                rows.append(
-                    self._begin(stream) if self._ended[stream] else self._step(stream, action)
-                )
-        return rows
+        pairs = zip(streams, actions, strict=True)
+        if self._generators:
+            return [self._as_copy(stream, self._step, stream, action) for stream, action in pairs]
+        return [self._step(stream, action) for stream, action in pairs]
 
     def render(self) -> Any:
         if self._envs[0].render_mode != "rgb_array":
             raise InputError("a video needs an environment with render_mode='rgb_array'")
         return self._envs[0].render()
 
-    def _begin(self, stream: int, **seed: int) -> Row:
+    def _as_copy(self, stream: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        with self._generators[stream] if self._generators else contextlib.nullcontext():
+            return function(*arguments)
+
+    def _begin(self, stream: int, seed: int | None = None) -> Row:
         env, self._ended[stream] = self._envs[stream], False
-        obs, info = checked_reset(env.reset(**seed))
+        obs, info = checked_reset(env.reset() if seed is None else env.reset(seed=seed))
         return Row(obs, 0.0, True, False, False, self._mask(env, obs, info), None)
 
     def _step(self, stream: int, action: Any) -> Row:
+        if self._ended[stream]:
+            return self._begin(stream)
         env, numbers = self._envs[stream], None
         obs, reward, terminated, truncated, info = checked_step(env.step(action))
         if terminated or truncated:
@@ -91,7 +86,7 @@ class SyncEnvs:
 
     def _mask(self, env: Any, obs: Any, info: dict[str, Any]) -> Any:
         if self._masks is None:
-            if self._refuses_masks:
+            if self._refuses_masks and infos.MASK in info:
                 infos.refuse_late_mask(info)
             return None
         if self._masks == "method":

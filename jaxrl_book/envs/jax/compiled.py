@@ -1,6 +1,5 @@
 """A `JaxEnv` as pure functions over a batch of streams, which reset a step after an ending."""
 
-import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping
@@ -13,7 +12,6 @@ from flax import struct
 
 from jaxrl_book.backend import loops
 from jaxrl_book.backend.footprint import size_of
-from jaxrl_book.backend.generators import generator
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs import infos
 from jaxrl_book.envs.host import HostEnv, checked_image
@@ -69,20 +67,17 @@ class CompiledEnv:
 
     def render(self, state: Streams) -> np.ndarray | None:
         """Of the first stream."""
-        with self._generator():
-            return self.env.render(self._with_keys(jax.tree.map(lambda x: x[0], state.inner)))
+        return self.env.render(self._with_keys(jax.tree.map(lambda x: x[0], state.inner)))
 
     def _begin(self, keys: jax.Array) -> Streams:
-        with self._generator():
-            inner, obs, info = jax.vmap(self.env.reset)(keys)
+        inner, obs, info = jax.vmap(self.env.reset)(keys)
         elapsed = None if self.env._truncates_itself else jnp.zeros(len(keys), jnp.int32)
         return Streams(_raw(inner), elapsed, TimeStep.start(*self._encoded(obs, info)))
 
     def _advance(self, state: Streams, action: Any, keys: jax.Array) -> tuple[Streams, Any]:
-        with self._generator():
-            inner, obs, reward, *ends, info = jax.vmap(self.env.step)(
-                self._with_keys(state.inner), self.codec.decode(action, jnp), keys
-            )
+        inner, obs, reward, *ends, info = jax.vmap(self.env.step)(
+            self._with_keys(state.inner), self.codec.decode(action, jnp), keys
+        )
         # Environments give these in all sorts of types and shapes.
         reward = jnp.asarray(reward, jnp.float32).reshape(len(keys))
         terminated, truncated = (jnp.asarray(flag, bool).reshape(len(keys)) for flag in ends)
@@ -123,9 +118,6 @@ class CompiledEnv:
 
         return jax.tree.map(typed, inner, jax.eval_shape(self.env.reset, np.zeros(2, np.uint32))[0])
 
-    def _generator(self) -> Any:
-        return contextlib.nullcontext() if self.env._takes_any_key else generator(quick=False)
-
 
 def _raw(inner: Any) -> Any:
     return jax.tree.map(lambda x: jax.random.key_data(x) if _is_key(x) else x, inner)
@@ -146,14 +138,13 @@ def select_streams(condition: jax.Array, yes: Any, no: Any) -> Any:
     return jax.tree.map(select, yes, no)
 
 
-_reset = jax.jit(generator(quick=False)(CompiledEnv.reset), static_argnums=0)
+_reset = jax.jit(CompiledEnv.reset, static_argnums=0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _step(env: CompiledEnv, state: Any, keys: jax.Array, action: Any, active: Any) -> Any:
     keys, now = jax.vmap(jax.random.split, out_axes=1)(keys)
-    with generator(quick=False):
-        return *env.step(state, action, now, active), keys
+    return *env.step(state, action, now, active), keys
 
 
 class Stepped(HostEnv):

@@ -39,7 +39,6 @@ class Gymnax(JaxEnv):
         self._is_plain = (
             getattr(type(env), "step", None) is environments.environment.Environment.step
         )
-        self._takes_any_key = type(env).__module__.startswith("gymnax.environments.")
         self.time_limit = int(params.max_steps_in_episode)
         self.action_space = env.action_space(params)
         self.observation_space = space = env.observation_space(params)

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_book.backend.generators import generator
 from jaxrl_book.envs.actions import Actions
 from jaxrl_book.envs.infos import MASK
 from jaxrl_book.envs.obs_options import EnvInfo
@@ -28,7 +27,6 @@ class JaxEnv(abc.ABC):
     action_space: Any
     time_limit: int | None = None
     _truncates_itself = False  # so the run need not count its steps
-    _takes_any_key = False  # `jax.random.poisson`, for one, takes only JAX's default kind
 
     @abc.abstractmethod
     def reset(self, key: jax.Array) -> tuple[Any, Any, dict[str, Any]]:
@@ -66,8 +64,7 @@ def inspect_env(env: JaxEnv, time_limit: int | None) -> EnvInfo:
             raise InputError(f"{name}'s state is {before} after reset and {after} after step")
         return started["info"].get(MASK), stepped["info"].get(MASK)
 
-    with generator(quick=False):
-        at_reset, at_step = jax.eval_shape(masks, np.zeros(2, np.uint32))
+    at_reset, at_step = jax.eval_shape(masks, np.zeros(2, np.uint32))
     if at_reset is not None and at_step is None:
         raise InputError(f"{name} must give info[{MASK!r}] from both reset and step, or neither")
     offered = (
