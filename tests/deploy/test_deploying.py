@@ -20,7 +20,7 @@ from tests.helpers import CONTINUOUS_ONLY, KEY, ROOT, assert_close, finish, nois
 VECTOR, CHOICE = spaces.Box(-9, 9, (3,)), spaces.Discrete(3, start=5)
 RANGE = spaces.Box(np.float32([0, -0.1]), np.float32([5, 0.1]))
 NESTED = spaces.Dict(
-    picture=spaces.Box(0, 255, (5, 5, 2), np.uint8),
+    image=spaces.Box(0, 255, (5, 5, 2), np.uint8),
     rest=spaces.Tuple([spaces.Discrete(4), spaces.Box(0, 1, (2,), np.float64)]),
 )
 
