@@ -15,12 +15,10 @@ import numpy as np
 from jaxrl_book import presets
 from jaxrl_book.agents import unused_settings
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.core.experience import Replayed
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
-from jaxrl_book.runners.learn_step import LearnStep
 from jaxrl_book.runs.algorithms import preset_lookup
 from jaxrl_book.runs.storage.state_files import load_state, named, save_state
 
@@ -134,8 +132,8 @@ def _unsettled(state: TrainState) -> TrainState:
 def _batch(agent: Agent, state: TrainState) -> Batch:
     """Random observations, the agent's own actions, and more endings in one half than the other."""
     spec, needs, rng = state.spec, agent.experience, np.random.default_rng(1)
-    rollout = max(2, LearnStep(spec, _STREAMS).round_length(agent))
-    shape = (1 + (needs.length if isinstance(needs, Replayed) else rollout), _STREAMS)
+    length, _ = needs.batch_shape(_STREAMS, spec.time_limit)
+    shape = (1 + (length if needs.replay else max(2, length)), _STREAMS)
     # The first three streams end, by turns both ways, on every third row.
     ends = (np.add.outer(np.arange(shape[0]), np.arange(_STREAMS)) % 3 == 0) & (
         np.arange(_STREAMS) < 3

@@ -11,7 +11,6 @@ import numpy as np
 
 import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
-from jaxrl_book.core.experience import Replayed
 from jaxrl_book.core.spec import Discrete
 
 ROOT = Path(__file__).parent.parent
@@ -58,7 +57,7 @@ def random_batch(agent, spec, seed=0, size=8):
     """Episodes end both ways, so streams have unequal numbers of valid rows."""
     rng = np.random.default_rng(seed)
     needs = agent.experience
-    length = needs.length if isinstance(needs, Replayed) else 6
+    length = needs.length if needs.replay else 6
     shape = (length + 1, size)
     first, terminated, truncated = np.zeros((3, *shape), bool)
     for t in range(length + 1):

@@ -14,6 +14,7 @@ from jaxrl_book.agents.double_dqn import DoubleDQN, DoubleDQNPER
 from jaxrl_book.agents.dqn import DQN
 from jaxrl_book.agents.impala import IMPALA
 from jaxrl_book.agents.iqn import IQN
+from jaxrl_book.agents.parts import passes  # noqa: F401  (no chapter loads this part)
 from jaxrl_book.agents.ppo import PPO
 from jaxrl_book.agents.pqn import PQN
 from jaxrl_book.agents.qr_dqn import QRDQN

@@ -17,7 +17,7 @@ from jaxrl_book.agents.parts import common, optimizer, training_mode
 from jaxrl_book.agents.parts.training_mode import Loss
 from jaxrl_book.core import moments
 from jaxrl_book.core.counter import Counter
-from jaxrl_book.core.experience import Experience, Replayed
+from jaxrl_book.core.experience import Experience
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Beliefs, Carry, Info, Policy, TrainState, running_statistics
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
@@ -200,7 +200,7 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
         self.check_batch(state, batch, key)
         if batch.is_observed:
             return state
-        if isinstance(needs := self.experience, Replayed):
+        if (needs := self.experience.replay) is not None:
             steps = max(1, needs.every // (needs.batches * needs.reuse))
         else:
             steps = masked.total(batch.trajectory.valid.sum(dtype=jnp.int32), axis_name)

@@ -102,7 +102,7 @@ class QRDQN(ReplayValueAgent):
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
         state = self.begin_update(state, batch, key, axis_name)
         batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
         return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)

@@ -109,7 +109,7 @@ class TD3(exploration.NoiseFields, CriticAgent):
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Take the gradient of `loss` on one sampled batch, and `apply` it."""
+        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
         state = self.begin_update(state, batch, key, axis_name)
         return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
 

@@ -1,4 +1,4 @@
-"""Refuse a setting that has no effect because the user's own agent never reads it."""
+"""Refuse a setting or an override that has no effect, because the user's agent never reads it."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,8 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.agents import BUILT_IN, Agent
-from jaxrl_book.core.experience import Episodes, Rollouts
+from jaxrl_book.agents import Agent
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
@@ -15,32 +14,30 @@ from jaxrl_book.settings import fields_of
 
 # Reading these elsewhere is not enough: noise that no loss sees is never learnt.
 _FOR_LEARNING = {"noisy_layers"}
+# For a loss of the user's own to call. No chapter does, so overriding one alone changes nothing.
+_HELPERS = ("n_step_transition", "read")
 
 
 def check(agent: Agent, spec: Spec, chosen: Collection[str], streams: int = 8) -> None:
     """`chosen` names the settings that the user gave. `streams` is the width of a batch."""
     cls = type(agent)
-    inherited = {
-        name
-        for base in cls.__mro__
-        if base.__module__.startswith("jaxrl_book.")
-        for name in vars(base).get("__dataclass_fields__", ())
-    }
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("jaxrl_book.agents.")]
+    inherited = {name for base in ours for name in fields_of(base)} - {"horizon"}
     suspects = [
         name
         for name, value in agent.in_effect().items()
-        if name in chosen and name in inherited - {"horizon"}
-        if value != fields_of(cls)[name].default
+        if name in chosen and name in inherited and value != fields_of(cls)[name].default
     ]
-    if cls in BUILT_IN or not suspects:
+    suspects += [name for name in _HELPERS if name in vars(cls) and hasattr(ours[0], name)]
+    if cls in ours or not suspects:
         return
     acting, learning = fields_read(agent, spec, streams)
     for name in suspects:
         if name not in learning and (name in _FOR_LEARNING or name not in acting):
-            advice = "Pass `forward` a key in the loss" if name in _FOR_LEARNING else "Use it there"
+            advice = "Pass `forward` a key" if name in _FOR_LEARNING else "Use it"
             raise InputError(
-                f"{name} has no effect on {cls.__name__}, whose own code never reads it. {advice}, "
-                f"or do not set it."
+                f"{name} has no effect on {cls.__name__}, which never reads it. {advice} in a "
+                f"`loss` of your own, or leave it out."
             )
 
 
@@ -66,8 +63,7 @@ def fields_read(agent: Agent, spec: Spec, streams: int) -> tuple[set[str], set[s
         needs, state = watched.experience, watched.init(key, spec)
         carry, timestep = watched.initial_carry(spec, streams), TimeStep.blank(spec, streams)
         action, _, extras = watched.act(state.policy, carry, timestep, key)
-        length = 2 if isinstance(needs, Episodes) else needs.length
-        length += isinstance(needs, Rollouts) and needs.overlap
+        length, _ = needs.batch_shape(streams, spec.time_limit)
         action, extras = rows((action, extras), length)
         trajectory = Trajectory(rows(timestep, length + 1), action, extras, carry)
         return watched.observe(state, trajectory), Batch.of(trajectory), key

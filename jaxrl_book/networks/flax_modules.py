@@ -26,10 +26,9 @@ _LAYER_SWITCHES = {nn.Dropout: "deterministic", nn.BatchNorm: "use_running_avera
 class Linen:
     module: nn.Module
 
-    def init(self, owner: nn.Module, x: Any) -> tuple[Any, Any]:
-        """The weights, and the statistics. The keys are those of a submodule of `owner`."""
-        keys = owner.scope.push("module", reuse=True).rngs  # type: ignore[union-attr]
-        variables = dict(self._run("init", keys | {"dropout": keys["params"]}, x, False))
+    def init(self, key: jax.Array, x: Any) -> tuple[Any, Any]:
+        """The weights, and the statistics."""
+        variables = dict(self._run("init", key, x, False))
         return variables.pop("params", {}), variables
 
     def apply(self, weights: Any, statistics: Any, x: Any, key: Any) -> tuple[Any, Any]:
@@ -71,10 +70,10 @@ class Nnx:
 
     given: Any
 
-    def init(self, owner: nn.Module, x: Any) -> tuple[Any, Any]:
+    def init(self, key: jax.Array, x: Any) -> tuple[Any, Any]:
         from flax import nnx
 
-        return _held(self._built(owner.make_rng("params")), nnx.Param, nnx.BatchStat)
+        return _held(self._built(key), nnx.Param, nnx.BatchStat)
 
     def apply(self, weights: Any, statistics: Any, x: Any, key: Any) -> tuple[Any, Any]:
         from flax import nnx

@@ -31,7 +31,7 @@ class OwnTorso(nn.Module):
     def __call__(self, obs: Any) -> jax.Array:
         leading, x = self.prepared(obs)
         if self.is_initializing() and not self.has_variable("params", _WEIGHTS):
-            weights, statistics = self.network.init(self, x)
+            weights, statistics = self.network.init(self.make_rng("params"), x)
             if weights:
                 self.put_variable("params", _WEIGHTS, weights)
             if statistics:
@@ -63,9 +63,7 @@ def check(torso: OwnTorso) -> None:
     shown = jax.eval_shape(lambda: torso.prepared(torso.spec.zero_obs(2))[1])
 
     def both_ways(key: jax.Array, x: Any) -> Any:
-        weights, statistics = nn.init_with_output(
-            lambda owner: torso.network.init(owner, x), torso
-        )(key)[0]
+        weights, statistics = torso.network.init(key, x)
         return statistics, [torso.network.apply(weights, statistics, x, k)[0] for k in (None, key)]
 
     try:

@@ -128,8 +128,8 @@ def test_a_replaced_exploration_rule_is_used():
 
 def constant_q(agent, q):
     """A state whose networks give `q` everywhere."""
-    state = agent.init(KEY, DISCRETE)
-    params = optax.tree.zeros_like(state.params)
+    state = random_state(agent, DISCRETE)
+    params = jax.tree.map(np.zeros_like, state.params)
     params["head"]["q"]["bias"] = jnp.array(q, jnp.float32)
     return state.replace(params=params, target_params=state.target_params and params)
 
@@ -142,14 +142,14 @@ def transitions(**changes):
 
 def test_update_on_your_own_batch_gives_each_td_error():
     agent = small("dqn", gamma=0.9)
-    _, info = agent.update(constant_q(agent, [0, 10, 4]), transitions(), KEY)
+    _, info = jax.jit(agent.update)(constant_q(agent, [0, 10, 4]), transitions(), KEY)
     assert_close(info.td_errors, np.array([10.0, 1.0]))
 
 
 def test_sarsa_uses_the_action_that_was_taken_next():
     agent = SARSA(gamma=0.9)
     state = constant_q(agent, [0, 10, 4])
-    _, info = agent.loss(state.params, state, transitions(next_action=[2, 2]), KEY)
+    _, info = jax.jit(agent.loss)(state.params, state, transitions(next_action=[2, 2]), KEY)
     assert_close(info.td_errors, np.array([[4.6, 1.0]]))
     with pytest.raises(jrl.InputError, match="next_action"):
         agent.update(state, transitions(), KEY)

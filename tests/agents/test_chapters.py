@@ -91,6 +91,19 @@ def test_a_setting_that_ones_own_loss_never_reads_is_refused(setting):
     unused_settings.check(OwnLoss(**setting), DISCRETE, chosen=())  # as if from a preset
 
 
+def test_an_override_that_no_loss_calls_is_refused_and_check_agent_names_an_unused_setting():
+    class Idle(DQN):
+        def n_step_transition(self, params, state, trajectory):
+            return super().n_step_transition(params, state, trajectory)
+
+    with pytest.raises(jrl.InputError, match="n_step_transition has no effect on Idle"):
+        unused_settings.check(Idle(), DISCRETE, ())
+    with pytest.raises(jrl.InputError, match="settings used: double_q has no effect"):
+        jrl.check_agent(OwnLoss(double_q=True), DISCRETE)
+    with pytest.raises(jrl.InputError, match="double_q has no effect"):
+        jrl.fit(OwnLoss(), "Bandit-v0", double_q=True)
+
+
 @pytest.mark.parametrize("algo", ALGORITHMS)
 def test_every_setting_of_ours_is_read_so_a_plain_subclass_is_never_refused(algo):
     agent, spec = small(algo, horizon=10), spec_for(algo)
@@ -99,6 +112,20 @@ def test_every_setting_of_ours_is_read_so_a_plain_subclass_is_never_refused(algo
     acting, learning = unused_settings.fields_read(agent, spec, 8)
     # `check` refuses the first with our networks, and the second for discrete actions.
     assert agent.in_effect().keys() - acting - learning <= {"obs_by_name", "initial_std"}
+
+
+def test_a_loss_that_passes_a_key_on_honours_noisy_layers():
+    class Noisy(DQN):
+        def loss(self, params, state, batch, key, axis_name=None):
+            over_window = jrl.agents.parts.passes.over_window
+            q, _, term = over_window(self, params, state, batch.trajectory, key, axis_name)
+            return q.mean() + term, jrl.Info({})
+
+    agent = Noisy(noisy_layers=True, hidden_sizes=(4,))
+    unused_settings.check(agent, DISCRETE, ["noisy_layers"])
+    state, batch = random_state(agent, DISCRETE), random_batch(agent, DISCRETE)
+    loss = jax.jit(lambda key: agent.loss(state.params, state, batch, key)[0])
+    assert loss(KEY) != loss(KEY + 1)
 
 
 @pytest.mark.parametrize("option", [{"random_shift": 1}, {"self_prediction": 1.0}])

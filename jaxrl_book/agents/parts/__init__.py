@@ -10,6 +10,7 @@ __all__ = [
     "exploration",
     "minibatches",
     "noisy_layers",
+    "passes",
     "q_replay",
     "q_values",
     "random_shifts",

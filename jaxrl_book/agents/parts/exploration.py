@@ -19,6 +19,7 @@ __all__ = [
     "Fields",
     "NoiseFields",
     "best_or_explore",
+    "choose",
     "epsilon",
     "initial_carry",
     "perturb",
@@ -114,15 +115,14 @@ def best_or_explore(
     """From `q` [B, actions], the index of a legal action: the best, or one that explores."""
     legal = policy.spec.discrete().joint_mask(timestep.action_mask)
     q = rule_out(q, legal)
-    index = q.argmax(-1) if greedy else _explore(agent, policy, carry, q, key)
+    index = q.argmax(-1) if greedy else choose(agent, policy, carry, q, key)
     if legal is not None and not greedy:
         index = redraw_illegal(jax.random.fold_in(key, 2), index, legal)
     return index.astype(jnp.int32)
 
 
-def _explore(
-    agent: Fields, policy: Policy, carry: Carry, q: jax.Array, key: jax.Array
-) -> jax.Array:
+def choose(agent: Fields, policy: Policy, carry: Carry, q: jax.Array, key: jax.Array) -> jax.Array:
+    """From `q` [B, actions], the index of an action [B], by the agent's rule of exploration."""
     steps = policy.steps.as_float()
     if not isinstance(agent.exploration, str):
         return agent.exploration(key, q, steps)
