@@ -158,6 +158,26 @@ def test_a_forward_that_takes_no_key_gets_the_same_noise_and_one_that_does_gets_
     assert abs(noisy - quiet) > 1e-3
 
 
+@pytest.mark.parametrize("algo", ["ppo", "iqn", "sac", "td3"])
+def test_overrides_that_take_positional_arguments_alone_are_what_an_update_runs(algo):
+    called = set()
+
+    class Mine(ALGORITHMS[algo]):
+        def forward(self, *args):
+            called.add("forward")
+            return super().forward(*args)
+
+        def values(self, params, policy, obs, unit_action):
+            called.add("values")
+            return super().values(params, policy, obs, unit_action)
+
+    agent, spec = Mine(network=Marked(), **SMALL.get(algo, {})), spec_for(algo)
+    state = jax.eval_shape(lambda: agent.init(KEY, spec))
+    program = jax.make_jaxpr(agent.update)(state, random_batch(agent, spec), KEY)
+    assert str(program).count("cbrt") == PASSES[algo]
+    assert called == ({"forward", "values"} if algo in ("sac", "td3") else {"forward"})
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_an_agent_that_lists_the_target_networks_fields_is_synced(order):
     class Mine(*(replay.Fields, target_network.Fields, jrl.agents.Agent)[::order]):
