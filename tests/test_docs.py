@@ -21,6 +21,7 @@ def improved(scores):
 
 EXAMPLES = {
     "own_batch": lambda names: names["after"] < 0.1 * names["before"],
+    "crossq": lambda names: names["run"].summary["evaluation"]["mean_return"] > -500,
     "munchausen": lambda names: improved(names["run"].episodes["return"]),
     "own_network": lambda names: improved(names["run"].episodes["return"]),
     "optuna_search": lambda names: (
@@ -34,6 +35,7 @@ EXAMPLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
 def test_example(path):
     assert EXAMPLES[path.stem](runpy.run_path(str(path)))
@@ -44,6 +46,7 @@ def blocks(page):
     return re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

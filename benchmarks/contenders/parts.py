@@ -36,6 +36,7 @@ def update() -> Turn:
     obs, next_obs = rng.integers(0, 256, (2, BATCH, 4, 84, 84), np.uint8)
     action, reward = rng.integers(0, 6, BATCH), rng.normal(size=BATCH)
     batch = Batch.from_transitions(obs, action, reward, next_obs, np.zeros(BATCH, bool))
+    batch = batch.replace(is_observed=True)  # as a runner's is
     step, key = compile_here(agent.update, donate=(0,)), jax.random.PRNGKey(0)
 
     def turn() -> tuple[int, int]:

@@ -5,9 +5,7 @@ step of a small environment: written out, PPO on four CartPoles is half as quick
 are the same, so a seed gives the same random numbers on any device, and on any number of them.
 """
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -48,8 +46,3 @@ def unroll_small_draws() -> None:
     """In every CPU program that this process compiles from now on."""
     rule = mlir.lower_fun(threefry, multiple_results=True)
     mlir.register_lowering(threefry2x32_p, rule, platform="cpu", inline=False)
-
-
-@contextlib.contextmanager
-def generator(quick: bool) -> Iterator[None]:
-    yield

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl_book.agents import ALGORITHMS
-from jaxrl_book.cli import cluster_log, process
+from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser, flag_for
 from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
@@ -108,7 +108,6 @@ def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:
     parsing.count("--num-processes", count, at_most=_MOST_PROCESSES)
     if not 0 <= index < count:
         raise InputError(f"--process-id must be from 0 to {count - 1}, not {index}")
-    cluster_log.start()
     join_cluster(coordinator, count, index)
 
 

@@ -83,7 +83,10 @@ class Replay:
             carries = Ring.empty(example.carry, self._slots)
         tree, max_priority = None, None
         if self.needs.priorities:
-            tree, max_priority = sum_tree.empty(streams, self._slots), jnp.ones(streams)
+            tree, max_priority = (
+                sum_tree.empty(streams, self._slots),
+                jnp.ones(streams, jnp.float32),
+            )
         return ReplayState(Ring.empty(row, self.rows_per_stream), carries, tree, max_priority)
 
     def add(self, state: ReplayState, trajectory: Trajectory) -> ReplayState:
@@ -128,7 +131,7 @@ class Replay:
     ) -> SampledSlots:
         """`progress`, from 0 to 1, anneals the importance exponent."""
         if state.tree is None or (rule := self.needs.priorities) is None:
-            return SampledSlots(self._uniform(state, key, size), jnp.ones(size))
+            return SampledSlots(self._uniform(state, key, size), jnp.ones(size, jnp.float32))
         stream, slot, weight = priorities.sample(rule, state.tree, key, size, progress, axis_name)
         return SampledSlots(Slots(stream, slot), weight)
 

@@ -104,7 +104,7 @@ class TransitionReplay:
         ring = Ring.empty(jax.tree.map(lambda x: x[0], self._rows(example)), self.capacity)
         if self.priorities is None:
             return ReplayState(ring, None, None, None)
-        return ReplayState(ring, None, sum_tree.empty(1, self.capacity), jnp.ones(1))
+        return ReplayState(ring, None, sum_tree.empty(1, self.capacity), jnp.ones(1, jnp.float32))
 
     def add(self, state: ReplayState, batch: Batch | Trajectory) -> ReplayState:
         """Add the B columns of a batch [T + 1, B]. B may differ from call to call."""
@@ -131,7 +131,7 @@ class TransitionReplay:
         key, size = require_key(key), count("size", size)
         if self.priorities is None or state.tree is None:
             index = jax.random.randint(key, (size,), 0, state.ring.size[0])
-            stream, weight = 0 * index, jnp.ones(size)
+            stream, weight = 0 * index, jnp.ones(size, jnp.float32)
         else:
             stream, index, weight = priorities.sample(
                 self.priorities, state.tree, key, size, progress, None

@@ -24,7 +24,7 @@ def sample(
     beta = (1 - progress) * rule.importance_exponent + progress * rule.final_importance_exponent
     weight = jnp.where(chance > 0, chance**-beta, 0.0)
     largest = weight.max() if axis_name is None else jax.lax.pmax(weight.max(), axis_name)
-    return stream, index, weight / jnp.maximum(largest, 1.0)
+    return stream, index, (weight / jnp.maximum(largest, 1.0)).astype(jnp.float32)
 
 
 def renew(
@@ -32,5 +32,5 @@ def renew(
 ) -> tuple[sum_tree.Tree, jax.Array]:
     """The tree with new priorities for leaves that may still be drawn, and the largest of them."""
     new, old = (errors + rule.floor) ** rule.exponent, tree[0][stream, index]
-    new = jnp.where(jnp.isfinite(new) & (old > 0), new, old)
+    new = jnp.where(jnp.isfinite(new) & (old > 0), new, old).astype(old.dtype)
     return sum_tree.assign(tree, stream, index, new), new.max()

@@ -16,8 +16,8 @@ def empty(streams: int, size: int) -> Tree:
     levels = []
     while size > 1:
         size = -(-size // _FANOUT)
-        levels.append(jnp.zeros((streams, size * _FANOUT)))
-    return (*levels, jnp.zeros((streams, 1)))
+        levels.append(jnp.zeros((streams, size * _FANOUT), jnp.float32))
+    return (*levels, jnp.zeros((streams, 1), jnp.float32))
 
 
 def total(tree: Tree) -> jax.Array:
@@ -26,7 +26,7 @@ def total(tree: Tree) -> jax.Array:
 
 def assign(tree: Tree, stream: jax.Array, index: jax.Array, priority: jax.Array) -> Tree:
     """Set leaves. A priority that is negative or not finite counts as 0."""
-    priority = jnp.where(jnp.isfinite(priority) & (priority > 0), priority, 0.0)
+    priority = jnp.where(jnp.isfinite(priority) & (priority > 0), priority, 0.0).astype(jnp.float32)
     levels = [tree[0].at[stream, index].set(priority)]
     for level in tree[1:]:
         index = index // _FANOUT

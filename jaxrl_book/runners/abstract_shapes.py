@@ -11,7 +11,7 @@ from jaxrl_book.backend.footprint import scratch_of, size_of
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError
-from jaxrl_book.runners.learn_step import LearnStep
+from jaxrl_book.runners.learn_step import LearnStep, prepared
 
 
 class AbstractShapes(NamedTuple):
@@ -34,10 +34,10 @@ def abstract_shapes(agent: Agent, learner: LearnStep) -> AbstractShapes:
         return train, buffer_state, learner.blank_trajectory(agent, train, length)
 
     def update(train: TrainState, batch: Batch, key: jax.Array) -> tuple[Any, Info]:
-        batch = needs.prepare(batch, key)
+        batch = prepared(agent, batch, key)
         if not needs.is_asynchronous:
             return agent.update(train, batch, key)
-        return agent.descend(train, lambda params: agent.loss(params, train, batch, key), None)
+        return agent.descend(train, agent.objective(train, batch, key))
 
     train, buffer_state, trajectory = jax.eval_shape(blank, key)
     steps, size = needs.batch_shape(learner.streams, learner.spec.time_limit)

@@ -36,7 +36,8 @@ class Totals(NamedTuple):
     count: Any
 
     def add(self, metrics: dict[str, Any]) -> "Totals":
-        return Totals(jax.tree.map(jnp.add, self.sums, metrics), self.count + 1)
+        sums = jax.tree.map(lambda total, x: total + jnp.float32(x), self.sums, metrics)
+        return Totals(sums, self.count + 1)
 
 
 @dataclass(frozen=True)
@@ -230,8 +231,9 @@ class LearnStep:
 
 
 def prepared(agent: Agent, batch: Batch, update_key: jax.Array) -> Batch:
-    """With a key that no split of the update's will give."""
-    return agent.experience.prepare(batch, jax.random.fold_in(update_key, 2**31 - 1))
+    """The batch as `update` gets it from a runner, which always calls `observe` too."""
+    key = jax.random.fold_in(update_key, 2**31 - 1)  # which no split of it will give
+    return agent.experience.prepare(batch, key).replace(is_observed=True)
 
 
 def on_policy_batch(trajectory: Trajectory, previous: Any) -> tuple[Batch, Any]:

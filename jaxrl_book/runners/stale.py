@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import jax
 
-from jaxrl_book.agents.base import Agent, gradient_of
-from jaxrl_book.core.state import Policy, TrainState
+from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.state import Policy, TrainState, running_statistics
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.runners.learn_step import LearnerState, Totals, on_policy_batch, prepared
 
@@ -32,6 +32,7 @@ class Gradient(NamedTuple):
     metrics: dict[str, jax.Array]
     updates: jax.Array
     trajectory: Trajectory
+    running_statistics: Any  # of the user's own network, if it has any
 
 
 def own_statistics(agent: Agent, train: TrainState) -> Any:
@@ -44,14 +45,15 @@ def compute(
 ) -> tuple[Gradient, Any]:
     batch, previous = on_policy_batch(trajectory, previous)
     batch = prepared(agent, batch, key)
-    grads, info = gradient_of(agent, train, lambda p: agent.loss(p, train, batch, key), None)
-    return Gradient(grads, info.metrics, train.updates, trajectory), previous
+    grads, info = agent.gradient(train, agent.objective(train, batch, key))
+    measured = running_statistics(info.aux)
+    return Gradient(grads, info.metrics, train.updates, trajectory, measured), previous
 
 
 def apply(
     agent: Agent, state: LearnerState, totals: Totals, gradient: Gradient, statistics: Any
 ) -> tuple[LearnerState, Totals, Any]:
-    train = state.train
+    train = state.train.with_statistics(gradient.running_statistics)
     totals = totals.add(gradient.metrics | {"staleness": train.updates - gradient.updates})
     fault = state.fault.check_data(gradient.trajectory, train, None)
     if statistics is None:

@@ -136,3 +136,12 @@ def test_the_process_id_picks_the_folder_whatever_index_jax_gives(monkeypatch, t
 def test_only_a_small_host_gets_a_single_arena(monkeypatch, cores, is_forced):
     monkeypatch.setattr(process, "cores", lambda: cores)
     assert ("MALLOC_ARENA_MAX" in process.allocator_settings()) == is_forced
+
+
+def test_the_coordinator_listens_only_on_the_address_that_it_was_given(monkeypatch):
+    asked = {}
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *_, **options: asked.update(options))
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    monkeypatch.setattr(cluster, "_joined_as", None)
+    cluster.join_cluster("node-0.invalid:1234", 2, 0)
+    assert asked["coordinator_bind_address"] == "node-0.invalid:1234"

@@ -84,4 +84,5 @@ def test_the_preset_is_summed_up_over_whole_groups_of_games_only(page, tmp_path,
     assert "| Never tuned on (20) | `100k` | 40 | " in text and "| All" not in text
     atari100k.main([*argv, "--seeds", "1"])
     # The median and the mean that Agarwal et al. give for SPR.
-    assert re.search(r"All .26. . SPR . Means . [\d.]+ . 0.396 . 0.616 ", page.read_text())
+    found = re.search(r"All .26. . SPR . Means . [\d.]+ . ([\d.]+) . ([\d.]+) ", page.read_text())
+    assert [round(float(number), 3) for number in found.groups()] == [0.396, 0.616]

@@ -28,6 +28,7 @@ def as_on_a_gpu():
         yield
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "env", "preset"),
     [

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.stream import TimeStep, Trajectory
+from jaxrl_book.envs.images import push_frame
 
 
 def is_stacked(spec: Spec) -> bool:
@@ -21,9 +22,7 @@ def push(stack: Any, timestep: TimeStep) -> tuple[Any, TimeStep]:
     """The stack after a step that shows one frame, and that step showing the whole stack."""
     if stack is None:
         return None, timestep
-    frame = timestep.obs[:, None]
-    shifted = jnp.concatenate([stack[:, 1:], frame], axis=1)
-    stack = jnp.where(timestep.first[:, None, None, None], frame, shifted)
+    stack = push_frame(stack, timestep.obs[:, None], timestep.first, jnp)
     return stack, timestep.replace(obs=stack)
 
 
@@ -39,15 +38,8 @@ def unfold(stack: Any, uploaded: Trajectory) -> tuple[Any, Trajectory]:
     """From the stack at the first row: the stack at the last, and the trajectory with them all."""
     if stack is None:
         return None, uploaded
-    timestep, (streams, depth) = uploaded.timestep, stack.shape[:2]
-    film = jnp.concatenate([stack.swapaxes(0, 1), timestep.obs])
-    newest = depth - 1 + jnp.arange(len(timestep.first))[:, None]
-    episode_start = jax.lax.cummax(jnp.where(timestep.first, newest, 0))
-    position = jnp.maximum(newest[..., None] + jnp.arange(1 - depth, 1), episode_start[..., None])
-
-    def stacks_at(position: jax.Array) -> jax.Array:
-        return film.at[position, jnp.arange(streams)[:, None]].get(mode="promise_in_bounds")
-
-    # The newest frames come straight from the film, so that replay gathers nothing to store them.
-    obs = jnp.concatenate([stacks_at(position[..., :-1]), film[depth - 1 :, :, None]], axis=2)
-    return stacks_at(position[-1]), uploaded.replace(timestep=timestep.replace(obs=obs))
+    timestep = uploaded.timestep
+    later = jax.tree.map(lambda x: x[1:], timestep.replace(obs=None)).replace(obs=timestep.obs)
+    last, stacked = jax.lax.scan(push, stack, later)
+    obs = jnp.concatenate([stack[None], stacked.obs])
+    return last, uploaded.replace(timestep=timestep.replace(obs=obs))
