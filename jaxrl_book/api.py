@@ -17,8 +17,10 @@ from jaxrl_book.core.state import TrainState
 from jaxrl_book.deploy.run import Run
 from jaxrl_book.envs.jax import suites
 from jaxrl_book.errors import InputError, require
+from jaxrl_book.runners.checks import check_layout
 from jaxrl_book.runners.compiled import pure
-from jaxrl_book.runners.select import Layout
+from jaxrl_book.runners.layout import Layout
+from jaxrl_book.runners.select import make_rounds
 from jaxrl_book.runs import launch
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.options import RunOptions, resolve_env
@@ -205,10 +207,10 @@ def train_compiled(
     layout = Layout(source, options.num_envs, options.actors, start=start)
     if agent.horizon is None:
         agent = agent.replace(horizon=options.steps)
-    layout.check(agent)
+    check_layout(layout, agent)
     raw_key = jax.random.bits(key, (2,), "uint32")
     metrics = layout.abstract_shapes(agent).metric_names
-    return pure.train(layout.rounds(agent), agent, raw_key, options.steps, points, metrics)
+    return pure.train(make_rounds(layout, agent), agent, raw_key, options.steps, points, metrics)
 
 
 def _trained_start(trained: Run | TrainState) -> TrainedStart:

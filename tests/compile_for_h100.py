@@ -12,6 +12,7 @@ from jax.experimental import topologies
 from benchmarks.harness import stand_ins
 from jaxrl_book.backend import platform
 from jaxrl_book.backend.footprint import size_of
+from jaxrl_book.runners.memory import footprint
 from jaxrl_book.runs.plan import make_plan
 from tests.helpers import ROOT
 
@@ -57,7 +58,7 @@ def test_loops_and_memory(case):
         programs = stand_ins.programs_of(plan, members)
         assert set(programs) & set(stand_ins.LEARN_PROGRAMS)
         on_host = settings.get("replay_on") == "host"
-        expected = plan.layout.footprint(plan.agent, on_host)
+        expected = footprint(plan.layout, plan.agent, on_host)
         for name, program in programs.items():
             result = compiled(program, 1 if name == "act" else plan.options.devices)
             text, memory = result.as_text(), result.memory_analysis()

@@ -10,6 +10,7 @@ from typing import Any
 from benchmarks import contenders as work
 from benchmarks.contenders import Turn
 from jaxrl_book.cli import process
+from jaxrl_book.runners.select import make_runner
 
 process.prepare()
 
@@ -61,7 +62,7 @@ def turns(
     plan = make_plan(algo, env, preset, [settings])
     if seeds == 1:
         process.choose_threads(plan)
-    runner = plan.layout.runner([plan.agent] * seeds, range(seeds), threading.Event())
+    runner = make_runner(plan.layout, [plan.agent] * seeds, range(seeds), threading.Event())
     counts = [(0, 0)]
 
     def turn() -> tuple[int, int]:

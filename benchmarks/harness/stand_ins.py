@@ -20,7 +20,8 @@ from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.runners.base import Runner
-from jaxrl_book.runners.select import Layout
+from jaxrl_book.runners.layout import Layout
+from jaxrl_book.runners.select import make_runner
 from jaxrl_book.runs.plan import Plan, make_plan
 
 FRAME_BYTES = 84 * 84
@@ -69,7 +70,7 @@ class Recording(Devices):
 
 @contextlib.contextmanager
 def running(layout: Layout, agents: list[Any], devices: Devices) -> Iterator[Runner]:
-    runner = layout.runner(agents, range(len(agents)), threading.Event(), devices)
+    runner = make_runner(layout, agents, range(len(agents)), threading.Event(), devices)
     with contextlib.closing(runner):
         yield runner
 

@@ -20,6 +20,7 @@ _ALLOCATOR = {
     "MALLOC_TOP_PAD_": (-2, 2**26),
 }
 _FEW_CORES = 4
+_LIGHT_SAMPLES, _LIGHT_WEIGHTS = 2**11, 2**15
 _THREADS = "PJRT_NPROC"  # read whenever XLA's CPU backend starts
 _GAP = 2**13  # bytes; smaller gaps come in too few sizes to slow the search
 _may_restart_backend = _tunes_allocator = False
@@ -90,9 +91,23 @@ def choose_threads(plan: "Plan") -> None:
     from jaxrl_book.backend.platform import is_cpu
 
     alone_on_cpu = is_cpu() and jax.device_count() == 1
-    if _may_restart_backend and alone_on_cpu and plan.layout.is_light(plan.agent):
+    if _may_restart_backend and alone_on_cpu and _is_light(plan):
         os.environ[_THREADS] = "1"
         jax.extend.backend.clear_backends()
+
+
+def _is_light(plan: "Plan") -> bool:
+    """Whether its operations are so short that sharing them among threads only costs time."""
+    import optax
+
+    learner, needs = plan.layout.learner(plan.agent), plan.agent.experience
+    if plan.options.actors or any(part.is_image for part in learner.spec.parts):
+        return False
+    steps, size = needs.batch_shape(learner.streams, learner.spec.time_limit)
+    if needs.replay and not needs.replay.stride:
+        steps = 1  # the network sees only the ends of an n-step window
+    params = plan.layout.abstract_shapes(plan.agent).train.params
+    return steps * size <= _LIGHT_SAMPLES and optax.tree.size(params) <= _LIGHT_WEIGHTS
 
 
 def offer_cpu_devices(count: int) -> None:

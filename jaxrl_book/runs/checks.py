@@ -8,6 +8,7 @@ import numpy as np
 from jaxrl_book.agents import unused_settings
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.abstract_shapes import heeds_masks
+from jaxrl_book.runners.checks import check_layout
 from jaxrl_book.runs.storage.folder import METRIC_COLUMNS
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def check(plan: "Plan") -> None:
     options.eval_selection.check(plan.source.codec.spec)
     if options.eval_every:
         plan.source.require_separate_copies()
-    layout.check(agent)
+    check_layout(layout, agent)
     if taken := _RESERVED_COLUMNS.intersection(layout.abstract_shapes(agent).metric_names):
         raise InputError(f"metrics.csv has its own {min(taken)!r}; rename the agent's metric")
     if plan.chosen is not None:  # a run that has begun goes on as it is

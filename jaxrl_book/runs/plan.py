@@ -18,7 +18,8 @@ from jaxrl_book.envs import obs_options
 from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import require
 from jaxrl_book.fingerprints import fingerprint
-from jaxrl_book.runners.select import Layout
+from jaxrl_book.runners.layout import Layout
+from jaxrl_book.runners.memory import describe_replay
 from jaxrl_book.runs import checks
 from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.options import RESUMABLE, RunOptions, resolve_env, setting_groups
@@ -141,7 +142,7 @@ class Plan:
 
     def notices(self) -> list[str]:
         needs = self.agent.experience.replay
-        notices = [self.layout.describe_replay(self.agent), *self.notes]
+        notices = [describe_replay(self.layout, self.agent), *self.notes]
         notices += obs_options.in_words(self.source.codec)
         if self.options.lockstep:
             notices.append(hardware.unrepeatable_kernels())

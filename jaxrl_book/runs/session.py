@@ -15,6 +15,7 @@ from jaxrl_book.errors import DURING_A_RUN, LOST_PEER, Diverged, TrainingError, 
 from jaxrl_book.formatting import significant
 from jaxrl_book.runners.base import Runner, Snapshot
 from jaxrl_book.runners.evaluation import cut_notice
+from jaxrl_book.runners.select import make_runner
 from jaxrl_book.runs import resuming
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.plan import Plan
@@ -79,7 +80,7 @@ class Session:
         agents, seeds = zip(*((plan.agent, plan.options.seed) for plan in self._plans), strict=True)
         # Processes must stop together, so there a signal waits for the end of the chunk.
         stop = self._stop.event if jax.process_count() == 1 else threading.Event()
-        runner = self._plans[0].layout.runner(agents, seeds, stop)
+        runner = make_runner(self._plans[0].layout, agents, seeds, stop)
         if resumed := [checkpoint for checkpoint in self._checkpoints if checkpoint]:
             runner.restore(
                 [c.saved(runner.snapshot(i)) for i, c in enumerate(resumed)], read_buffer
@@ -123,7 +124,7 @@ class Session:
             for member in going.keys() - self._concluded:
                 with self._minding(member):
                     if fault := reports[member].fault:
-                        raise Diverged(f"{fault} in {going[member].folder.path}")
+                        raise Diverged(fault)
                     going[member].add(reports[member], seconds, compiling)
                     self._take_stock(member, functools.partial(runner.snapshot, member))
             rounds = max(1, min(int(rounds * _CHUNK_SECONDS / seconds), 64 * rounds))
@@ -161,7 +162,7 @@ class Session:
                 raise
             self._recorders[member].summarize("failed", error=str(error), diverged=True)
             self._concluded.add(member)
-            self._display.warn(f"Left out: {error}")
+            self._display.warn(f"Left out {self._folders[member].path}: {error}")
 
     def _still_going(self, runner: Runner) -> dict[int, Recorder]:
         """Save members that have just finished. Under vmap they run on, but unrecorded."""

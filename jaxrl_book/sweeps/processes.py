@@ -17,6 +17,7 @@ import jax
 from jaxrl_book.backend import memory_budget, platform
 from jaxrl_book.backend.cores import cores
 from jaxrl_book.errors import InputError
+from jaxrl_book.runners.memory import footprint, replay_bytes_on_host
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.storage.folder import locked
 from jaxrl_book.sweeps.grid import Member
@@ -43,9 +44,9 @@ def check(members: Sequence[Member], jobs: int) -> None:
     for member in {member.point: member for member in members}.values():
         _packed(member)
         agent, layout = member.plan.agent, member.plan.layout
-        replay = layout.replay_bytes_on_host(agent) * layout.devices
+        replay = replay_bytes_on_host(layout, agent) * layout.devices
         host = replay + member.plan.options.streams * layout.source.host_bytes_per_stream
-        device = layout.footprint(agent, replay > 0).total
+        device = footprint(layout, agent, replay > 0).total
         if platform.is_cpu():  # whose devices are in host memory
             host, device = host + device * layout.devices, 0
         on_host, on_device = max(on_host, host), max(on_device, device)

@@ -12,6 +12,7 @@ from jaxrl_book.analysis.scores import cut_episodes, final_score, outcome
 from jaxrl_book.analysis.statistics import estimate, interquartile_mean
 from jaxrl_book.backend import hardware, memory_budget
 from jaxrl_book.errors import FROM_THE_ENVIRONMENT, InputError, TrainingError, has_note
+from jaxrl_book.runners.memory import footprint
 from jaxrl_book.runs.display import Display
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.resuming import latest_checkpoint
@@ -126,7 +127,7 @@ def _groups(members: list[Member]) -> Iterator[list[Member]]:
 
 
 def _most_together(plan: Plan) -> int:
-    each = plan.layout.footprint(plan.agent).total
+    each = footprint(plan.layout, plan.agent).total
     return max(1, min(_MOST_TOGETHER, int(_SHARE_OF_FREE * memory_budget.free_on_device() / each)))
 
 

@@ -13,6 +13,7 @@ import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.agents.parts import actor_critic, critics
 from jaxrl_book.losses import unrescale
+from jaxrl_book.runners.select import make_runner
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.settings import fields_of
 from tests import tiny_envs
@@ -56,7 +57,9 @@ def train(algo, env, steps=4_000, **options):
         algo, env, layers=[settings, switches, {"steps": steps, "num_envs": 4} | options]
     )
     episodes, done = [], 0
-    with contextlib.closing(plan.layout.runner([plan.agent], [0], threading.Event())) as runner:
+    with contextlib.closing(
+        make_runner(plan.layout, [plan.agent], [0], threading.Event())
+    ) as runner:
         while done < steps:
             (report,) = runner.advance(-(-(steps - done) // runner.steps_per_round), np.inf)
             episodes, done = episodes + report.episodes, report.steps

@@ -8,6 +8,7 @@ import jaxrl_book as jrl
 from jaxrl_book import returns
 from jaxrl_book.agents import PPO
 from jaxrl_book.runners.base import zero_totals
+from jaxrl_book.runners.select import make_rounds
 from jaxrl_book.runs.plan import make_plan
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, same, small
 
@@ -77,7 +78,7 @@ def test_recurrent_ppo_replays_what_it_acted_on_across_episodes_and_rollouts():
     agent = Telling(**small("ppo", lstm_size=4, weight_init="torch").given())
     plan = make_plan(agent, "CartPole-v1", layers=[{"num_envs": 4, "max_episode_steps": 4}])
     rounds, names = (
-        plan.layout.rounds(plan.agent),
+        make_rounds(plan.layout, plan.agent),
         plan.layout.abstract_shapes(plan.agent).metric_names,
     )
 

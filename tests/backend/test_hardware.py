@@ -10,6 +10,7 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book.backend import cluster, hardware, memory_budget, platform
 from jaxrl_book.cli import process
+from jaxrl_book.runners.memory import footprint
 from jaxrl_book.runs import launch
 from jaxrl_book.runs.plan import make_plan
 from tests.helpers import ROOT
@@ -41,8 +42,8 @@ def test_replay_goes_where_it_fits_and_the_run_says_where(card):
 
 def test_the_check_counts_more_than_replay_and_blames_jaxs_share_only_when_it_is_the_cause(card):
     plan = make_plan("r2d2", "Pong", "paper", [{"replay_on": "device"}])
-    footprint = plan.layout.footprint(plan.agent)
-    assert footprint.replay < 7.3e9 and 9e9 < footprint.total < 10.5e9
+    needed = footprint(plan.layout, plan.agent)
+    assert needed.replay < 7.3e9 and 9e9 < needed.total < 10.5e9
     for gigabytes, is_cause in ((12, True), (8, False)):
         card(gigabytes)
         with pytest.raises(jrl.InputError, match="scratch") as refusal:

@@ -15,6 +15,7 @@ from jaxrl_book.core.spec import Discrete, Observation, Spec
 from jaxrl_book.replay import sum_tree
 from jaxrl_book.replay.buffer import Replay, Slots
 from jaxrl_book.runners.base import zero_totals
+from jaxrl_book.runners.memory import footprint
 from jaxrl_book.runs.plan import make_plan
 from tests.helpers import KEY, assert_close, same, small
 
@@ -147,7 +148,7 @@ def test_the_sum_tree_never_yields_an_empty_leaf():
 def test_a_million_frames_fit_and_are_never_copied(algo):
     plan = make_plan(algo, "Pong", layers=[{"replay_capacity": 1_000_000, "batch_size": 4}])
     agent, learner = plan.agent, plan.layout.learner(plan.agent)
-    size = plan.layout.footprint(agent).replay
+    size = footprint(plan.layout, agent).replay
     assert 84 * 84 * 1e6 < size <= 7.5e9
 
     def inputs():

@@ -16,7 +16,7 @@ from jaxrl_book.backend.devices import Devices
 from jaxrl_book.runners.base import zero_totals
 from jaxrl_book.runners.compiled.rounds import Rounds
 from jaxrl_book.runners.episodes import Tally
-from jaxrl_book.runners.select import has_workers
+from jaxrl_book.runners.select import make_rounds, make_runner
 from jaxrl_book.runs.plan import make_plan
 from tests import tiny_envs
 from tests.helpers import (
@@ -37,7 +37,9 @@ REPLAY = {"warmup_steps": 0, "replay_capacity": 600, "batch_size": 8}
 def running(agent, env="CartPole-v1", seed=0, **options):
     plan = make_plan(agent, env, layers=[{"num_envs": 2} | options])
     plan.check()
-    with contextlib.closing(plan.layout.runner([plan.agent], [seed], threading.Event())) as runner:
+    with contextlib.closing(
+        make_runner(plan.layout, [plan.agent], [seed], threading.Event())
+    ) as runner:
         yield runner
 
 
@@ -85,8 +87,8 @@ def test_replayed_q_equals_acting_q():
 
     agent = Telling(**small("r2d2", replay_capacity=60, warmup_steps=10_000).given())
     plan = make_plan(agent, "CartPole-v1", layers=[{"num_envs": 2, "max_episode_steps": 2}])
-    rounds = plan.layout.rounds(agent)
-    with contextlib.closing(plan.layout.runner([agent], [0], threading.Event())) as runner:
+    rounds = make_rounds(plan.layout, agent)
+    with contextlib.closing(make_runner(plan.layout, [agent], [0], threading.Event())) as runner:
         runner.advance(25, np.inf)
         state, _, memory = runner.snapshot(0)
         replay = rounds.learner.replay(agent)
@@ -118,7 +120,9 @@ def plain_gradient_descent(algo):
     return small(algo, optimizer="sgd", learning_rate=0.1, max_grad_norm=None, normalize_obs=True)
 
 
-SYNCHRONOUS = [(algo, {}) for algo, cls in ALGORITHMS.items() if not has_workers(cls())]
+SYNCHRONOUS = [
+    (algo, {}) for algo, cls in ALGORITHMS.items() if not cls().experience.is_asynchronous
+]
 
 
 @pytest.mark.parametrize(("algo", "settings"), [*SYNCHRONOUS, ("ppo", {"lstm_size": 3})])
@@ -187,7 +191,7 @@ def test_free_actors_keep_the_ratio_and_the_bound_on_lag():
 def test_one_stale_worker_equals_the_synchronous_agent():
     plan = make_plan(small("a3c"), "CartPole-v1", layers=[{"actors": 1, "num_envs": 2}])
     stale, metrics = (
-        plan.layout.rounds(plan.agent),
+        make_rounds(plan.layout, plan.agent),
         plan.layout.abstract_shapes(plan.agent).metric_names,
     )
 
