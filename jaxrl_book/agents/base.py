@@ -296,7 +296,3 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
         if self.horizon is None:
             return jnp.zeros((), jnp.float32)
         return jnp.minimum(state.steps.as_float() / float(self.horizon), 1.0)
-
-
-def gradient_of(agent: Agent, state: TrainState, loss: Loss, axis_name: None) -> tuple[Any, Info]:
-    return agent.gradient(state, loss)

@@ -91,6 +91,7 @@ def test_a_setting_that_ones_own_loss_never_reads_is_refused(setting):
     unused_settings.check(OwnLoss(**setting), DISCRETE, chosen=())  # as if from a preset
 
 
+@pytest.mark.slow
 def test_an_override_that_no_loss_calls_is_refused_and_check_agent_names_an_unused_setting():
     class Idle(DQN):
         def n_step_transition(self, params, state, trajectory):

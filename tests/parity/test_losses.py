@@ -198,6 +198,7 @@ def as_really_compiled():
     jax.config.update("jax_disable_most_optimizations", before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("motion_gain", [None, 4.0])
 def test_c51_matches_torch_through_the_nature_cnn(motion_gain, as_really_compiled):
     # tanh, because among this many ReLUs rounding switches one, and its gradient with it.
