@@ -132,7 +132,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if min(args.seeds, args.eval_episodes) < 1:
         parser.error("--seeds and --eval-episodes must be at least 1")
     if args.algo or "--config" not in named:
-        preset = ["--preset", "100k"] * (not args.algo and "--preset" not in named)
+        preset = [] if args.algo or "--preset" in named else ["--preset", "100k"]
         flags = ["--algo", args.algo or "c51", *preset, *flags]
     if args.eval_episodes != _PAPERS_EPISODES:
         flags = [*flags, "--eval-episodes", str(args.eval_episodes)]

@@ -1,5 +1,7 @@
 """The examples and the manual's code run, and do what they say."""
 
+import dataclasses
+import importlib
 import inspect
 import re
 import runpy
@@ -10,9 +12,11 @@ import pytest
 
 import jaxrl_book as jrl
 from jaxrl_book.cli.entry import exit_status
+from jaxrl_book.settings.fields import Rule
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+API = (ROOT / "docs/api.md").read_text()
 
 
 def improved(scores):
@@ -64,16 +68,54 @@ def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], path
 
 
-def test_the_api_page_names_everything_public():
-    code = " ".join(re.findall(r"`([^`]+)`", (ROOT / "docs/api.md").read_text()))
-    modules = [jrl, *(getattr(jrl, name) for name in jrl.__all__)]
-    modules += [getattr(jrl.agents.parts, name) for name in jrl.agents.parts.__all__]
-    public = {name for module in modules if inspect.ismodule(module) for name in module.__all__}
-    assert public - set(re.findall(r"\w+", code)) == set()
+def api_section(title):
+    return re.search(rf"^#+ {title}\n(.*?)(?=^#|\Z)", API, re.M | re.S)[1]
+
+
+def named_in(text):
+    """The names that begin a piece of code, and not those of its arguments."""
+    return set(re.findall(r"`(\w+)[^`]*`", text))
+
+
+def rows_of(*titles):
+    cells = (
+        re.findall(r"^\| (`(?!jaxrl_book).*?) \|(.*)", api_section(title), re.M) for title in titles
+    )
+    return dict(row for rows in cells for row in rows)
+
+
+def test_the_api_page_has_a_row_for_each_public_name_and_for_no_other():
+    heads = " ".join(rows_of("Functions", "Maths", "Networks and replay", "Types"))
+    assert named_in(heads) | {"agents"} == set(jrl.__all__)
+    assert named_in(api_section("Agents")) >= set(jrl.agents.__all__) - {"parts"}
+    assert named_in(" ".join(rows_of("Parts of agents"))) == set(jrl.agents.parts.__all__)
+
+
+@pytest.mark.parametrize(
+    ("title", "package"),
+    [("Maths", jrl), ("Networks and replay", jrl), ("Parts of agents", jrl.agents.parts)],
+)
+def test_a_modules_row_names_all_that_it_offers(title, package):
+    for head, row in rows_of(title).items():
+        module = importlib.import_module(f"{package.__name__}.{head.strip('`')}")
+        assert named_in(row) >= set(module.__all__), head
+
+
+@pytest.mark.parametrize(("title", "owner"), [("Functions", jrl), ("`Run`", jrl.Run)])
+def test_the_signatures_on_the_api_page_are_the_real_ones(title, owner):
+    for name, written in re.findall(r"`(\w+)\(([^`]*)\)`", " ".join(rows_of(title))):
+        real = set(inspect.signature(getattr(owner, name)).parameters) - {"self"}
+        if "rule" in real:  # `setting` passes its keywords on
+            real = real - {"rule"} | {field.name for field in dataclasses.fields(Rule)}
+        assert set(re.findall(r"(?:^|, )\**(\w+)", written)) == real, name
 
 
 @pytest.mark.parametrize("path", [*PAGES, *ROOT.glob("examples/*.py")], ids=lambda path: path.name)

@@ -74,7 +74,9 @@ class A2C(ActorCriticAgent):
         policy_loss = mean(-pi.log_prob(t.action) * advantage)
         value_loss = mean(losses.td_loss(v[:-1], g))
         entropy = mean(pi.entropy())
-        loss = policy_loss + self.value_weight * value_loss - self.entropy_bonus(state) * entropy
+        loss = (
+            policy_loss + self.value_weight * value_loss - self.entropy_weight_at(state) * entropy
+        )
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return loss, Info(metrics, aux=aux)
 

@@ -72,7 +72,7 @@ class A3C(ActorCriticAgent):
 
         squared_error = losses.td_loss(v[:-1], g)
         steps = self.value_weight * squared_error - pi.log_prob(t.action) * advantage
-        steps -= self.entropy_bonus(state) * pi.entropy()
+        steps -= self.entropy_weight_at(state) * pi.entropy()
         seen = {"value_loss": squared_error, "entropy": pi.entropy()}
         metrics = {name: masked.mean(x, valid, axis_name) for name, x in seen.items()}
         return masked.segment_sum(batch.weight * steps, valid), Info(metrics, aux=aux)

@@ -1,7 +1,15 @@
 """The agent protocol, and the mechanics that every algorithm shares.
 
 An agent is an immutable bundle of hyperparameters with pure methods. It never owns a loop: it
-declares the experience that it needs, and a runner, or your own code, supplies it.
+declares the experience that it needs, and a runner, or your own code, supplies it. A runner calls
+`act`, then `observe` on each new trajectory and `update` on each batch.
+
+    policy      the part of the `TrainState` that `act` needs: parameters, normalisers and clock
+    carry       what `act` passes from step to step, such as an LSTM's memory
+    valid       false on the row from an episode's end to the next one's start, which is no step
+    weight      of each sample: 1, or prioritised replay's importance weight
+    aux         what a pass in training returns beside its output, such as batch statistics
+    axis_name   names the devices to average over, and is None on one
 """
 
 import abc
@@ -195,7 +203,7 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
     ) -> TrainState:
         """`check_batch`; and in a loop that never calls `observe`, do that for it.
 
-        The first update is left alone, because `observe` may yet follow it.
+        Under a runner it only checks. The first update is left alone, as `observe` may follow it.
         """
         self.check_batch(state, batch, key)
         if batch.is_observed:
@@ -256,8 +264,9 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
     def optimizer_step(
         self, state: TrainState, grads: Any, only: tuple[str, ...] | None = None
     ) -> TrainState:
-        """Move the parameters against `grads`, and count one update.
+        """Clip `grads` to any `max_grad_norm`, step the `optimizer`, and count one update.
 
+        The `learning_rate` falls linearly to `final_rate_fraction` of itself over the `horizon`.
         With `only`, just those entries move, each by its own optimiser in `opt_state[name]`.
         """
         clocks = self.progress(state), state.updates

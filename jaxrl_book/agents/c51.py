@@ -6,8 +6,16 @@
 
 The paper has n = 1, and the default here is 3. Bellemare, Dabney and Munos (2017).
 
-One iteration: act for `train_every` steps, and store them in replay. After `warmup_steps`, also
-sample a batch, take one optimiser step on its loss, and sync the target network if that is due.
+One iteration, as a runner drives it:
+1. `act` in every environment, and store the steps in replay.
+2. After `warmup_steps`, every `train_every` steps earn one `update`. All the environments' steps
+   count, so with 8 environments and a `train_every` of 8, there is one for each `act`.
+3. Each update gets `batch_size` windows of `n_step` steps, sampled uniformly unless `prioritized`.
+4. It takes one optimiser step on their `loss`, and now and then copies the online network to the
+   target network.
+
+`double_q`, `target_fn`, noisy layers and random shifts are options, all off by default.
+base.py has the methods that are not here, and explains `valid`, `weight`, `aux` and `axis_name`.
 """
 
 from typing import Any
@@ -49,7 +57,8 @@ class C51(ReplayValueAgent):
     v_max: float = setting(100.0, "Highest return that can be represented.")
 
     def validate(self) -> None:
-        if type(self.v_min) is type(self.v_max) is float and self.v_min >= self.v_max:
+        are_numbers = isinstance(self.v_min, float) and isinstance(self.v_max, float)  # not traced
+        if are_numbers and self.v_min >= self.v_max:
             raise InputError(f"v_min ({self.v_min}) must be below v_max ({self.v_max})")
 
     @property
@@ -73,6 +82,7 @@ class C51(ReplayValueAgent):
         return nn.softmax(self.forward(policy.params, policy, obs)) @ self.atoms
 
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
+        """For people to look at; learning does not use it."""
         masses = nn.softmax(self.forward(state.params, state, timestep.obs))
         return Beliefs.of_distribution(self.atoms, masses)
 
@@ -88,19 +98,21 @@ class C51(ReplayValueAgent):
     def loss(
         self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[Array, Info]:
-        w = replay.window(self, batch.trajectory, self.n_step)  # its n steps as one transition
-        slow, keys = target_network.params(self, params, state), jax.random.split(key, 3)
+        # n steps as one. `discount` is gamma^n: 0 after a termination, but not at a time limit.
+        w = replay.window(self, batch.trajectory, self.n_step)
+        target_params, keys = target_network.params(self, params, state), jax.random.split(key, 3)
         z = self.atoms
 
+        # Only this pass is differentiated. In training, `forward` also returns `aux`.
         logits, aux = self.forward(params, state, w.obs, key=keys[0], training=True)
         logits = pick(logits, state.spec.discrete().to_index(w.action))
-        p_next = chooser = nn.softmax(self.forward(slow, state, w.next_obs, key=keys[1]))
+        p_next = chooser = nn.softmax(self.forward(target_params, state, w.next_obs, key=keys[1]))
         if self.double_q:
             online = self.forward(stop_gradient(params), state, w.next_obs, key=keys[2])
             chooser = nn.softmax(online)
         best = of_legal(state, chooser @ z, w.next_action_mask).argmax(-1)
-        moved = w.reward[:, None] + w.discount[:, None] * z  # discount is gamma^n, or 0 at the end
-        target = losses.project(moved, pick(p_next, best), z)
+        moved = w.reward[:, None] + w.discount[:, None] * z
+        target = losses.project(moved, pick(p_next, best), z)  # each mass to its two nearest atoms
         if self.target_fn is not None:
             t = self.transition(params, state, w, key).with_values(nn.softmax)
             target = stop_gradient(self.target_fn(t, z))
@@ -116,11 +128,12 @@ class C51(ReplayValueAgent):
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
-        state = self.begin_update(state, batch, key, axis_name)
+        """One gradient step on one batch from replay."""
+        state = self.begin_update(state, batch, key, axis_name)  # checks the arguments
         batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
-        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+        loss = self.objective(state, batch, key, axis_name)  # `loss`, of the parameters alone
+        return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
-        """Step, and copy the weights to the target network if `target_period` has passed."""
-        return self.sync_target(self.optimizer_step(state, grads))
+        state = self.optimizer_step(state, grads)  # by default Adam, at a rate that may anneal
+        return self.sync_target(state)  # by default a copy, every `target_period` updates

@@ -7,8 +7,16 @@ The textbook's DQN has n = 1. Its target does not depend on who acted, so old ex
 replayed. The default here is n = 3, which is a little biased by older policies and learns faster.
 Mnih et al. (2015); Graesser and Keng, chapter 4.
 
-One iteration: act for `train_every` steps, and store them in replay. After `warmup_steps`, also
-sample a batch, take one optimiser step on its loss, and sync the target network if that is due.
+One iteration, as a runner drives it:
+1. `act` in every environment, and store the steps in replay.
+2. After `warmup_steps`, every `train_every` steps earn one `update`. All the environments' steps
+   count, so with 8 environments and a `train_every` of 8, there is one for each `act`.
+3. Each update gets `batch_size` windows of `n_step` steps, sampled uniformly unless `prioritized`.
+4. It takes one optimiser step on their `loss`, and now and then copies the online network to the
+   target network.
+
+`double_q`, `target_fn`, noisy layers and random shifts are options, all off by default.
+base.py has the methods that are not here, and explains `valid`, `weight`, `aux` and `axis_name`.
 """
 
 from typing import Any
@@ -65,20 +73,22 @@ class DQN(ReplayValueAgent):
     def loss(
         self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[Array, Info]:
-        w = replay.window(self, batch.trajectory, self.n_step)  # its n steps as one transition
-        slow, keys = target_network.params(self, params, state), jax.random.split(key, 3)
+        # n steps as one. `discount` is gamma^n: 0 after a termination, but not at a time limit.
+        w = replay.window(self, batch.trajectory, self.n_step)
+        target_params, keys = target_network.params(self, params, state), jax.random.split(key, 3)
 
+        # Only this pass is differentiated. In training, `forward` also returns `aux`.
         q, aux = self.forward(params, state, w.obs, key=keys[0], training=True)
         q = pick(q, state.spec.discrete().to_index(w.action))
-        q_next = chooser = self.forward(slow, state, w.next_obs, key=keys[1])
+        q_next = chooser = self.forward(target_params, state, w.next_obs, key=keys[1])
         if self.double_q:
             chooser = self.forward(stop_gradient(params), state, w.next_obs, key=keys[2])
         best = of_legal(state, chooser, w.next_action_mask).argmax(-1)
-        target = w.reward + w.discount * pick(q_next, best)  # discount is gamma^n, or 0 at the end
+        target = w.reward + w.discount * pick(q_next, best)
         if self.target_fn is not None:
             target = stop_gradient(self.target_fn(self.transition(params, state, w, key)))
 
-        errors = losses.td_loss(q, target, self.huber_delta)
+        errors = losses.td_loss(q, target, self.huber_delta)  # squared, unless that is set
         loss = masked.mean(batch.weight * errors, w.valid, axis_name)
         td_error, metrics = (target - q) * w.valid, {"q": masked.mean(q, w.valid, axis_name)}
         return loss, Info(metrics, td_error, priorities=jnp.abs(td_error), aux=aux)
@@ -86,11 +96,12 @@ class DQN(ReplayValueAgent):
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
-        state = self.begin_update(state, batch, key, axis_name)
+        """One gradient step on one batch from replay."""
+        state = self.begin_update(state, batch, key, axis_name)  # checks the arguments
         batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
-        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+        loss = self.objective(state, batch, key, axis_name)  # `loss`, of the parameters alone
+        return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
-        """Step, and copy the weights to the target network if `target_period` has passed."""
-        return self.sync_target(self.optimizer_step(state, grads))
+        state = self.optimizer_step(state, grads)  # by default Adam, at a rate that may anneal
+        return self.sync_target(state)  # by default a copy, every `target_period` updates

@@ -86,7 +86,7 @@ class IMPALA(ActorCriticAgent):
 
         squared_error = losses.td_loss(v[:-1], target)
         steps = -log_prob * advantage + self.value_weight * squared_error
-        steps -= self.entropy_bonus(state) * pi.entropy()
+        steps -= self.entropy_weight_at(state) * pi.entropy()
         seen = {"value_loss": squared_error, "entropy": pi.entropy(), "log_ratio": abs(log_ratio)}
         metrics = {name: masked.mean(x, valid, axis_name) for name, x in seen.items()}
         return masked.batch_sum(batch.weight * steps, valid, axis_name), Info(metrics, aux=aux)

@@ -109,12 +109,14 @@ class IQN(ReplayValueAgent):
         rows = masked.row_keys(keys[0], len(w.valid), axis_name)
         levels = jax.vmap(lambda key: jax.random.uniform(key, (sum(sizes),), jnp.float32))(rows)
         tau_i, tau_j, tau_k = jnp.split(levels, [sizes[0], sum(sizes[:2])], axis=-1)
-        slow = self.with_noise(target_network.params(self, params, state), keys[1])
+        target_params = self.with_noise(target_network.params(self, params, state), keys[1])
 
         z, aux = self.forward(params, state, w.obs, tau_i, key=keys[3], training=True)
         z = pick(z, state.spec.discrete().to_index(w.action))
-        z_next = self.forward(slow, state, w.next_obs, tau_j)
-        chooser = self.with_noise(stop_gradient(params), keys[2]) if self.double_q else slow
+        z_next = self.forward(target_params, state, w.next_obs, tau_j)
+        chooser = (
+            self.with_noise(stop_gradient(params), keys[2]) if self.double_q else target_params
+        )
         q_next = self.forward(chooser, state, w.next_obs, tau_k).mean(-1)
         best = of_legal(state, q_next, w.next_action_mask).argmax(-1)
         target = w.reward[:, None] + w.discount[:, None] * pick(z_next, best)
@@ -130,11 +132,12 @@ class IQN(ReplayValueAgent):
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
-        state = self.begin_update(state, batch, key, axis_name)
+        """One gradient step on one batch from replay."""
+        state = self.begin_update(state, batch, key, axis_name)  # checks the arguments
         batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
-        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+        loss = self.objective(state, batch, key, axis_name)  # `loss`, of the parameters alone
+        return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
-        """Step, and copy the weights to the target network if `target_period` has passed."""
-        return self.sync_target(self.optimizer_step(state, grads))
+        state = self.optimizer_step(state, grads)  # by default Adam, at a rate that may anneal
+        return self.sync_target(state)  # by default a copy, every `target_period` updates

@@ -1,14 +1,21 @@
 """PPO: reuse a rollout for several steps, but stop paying for moving far from the acting policy.
 
     ratio = pi(a | s) / pi_old(a | s)
+    G_t   = r + gamma ((1 - lambda) V_old(s') + lambda G_t+1),   A = G - V_old(s)
     loss  = mean[ -min(ratio A, clip(ratio, 1 - eps, 1 + eps) A) + c_v (G - V)^2 - c_e entropy ]
 
-G is the lambda-return and A = G - V_old; both are fixed before the first step. With an LSTM, a
-minibatch is whole sequences, replayed from the memory that the actor had at their start.
+G, the lambda-return, and A are fixed before the first step. With an LSTM, a minibatch is whole
+sequences, replayed from the memory that the actor had at their start.
 Schulman et al. (2017); Graesser and Keng, chapter 7.
 
-One iteration: act for `rollout_length` steps in every environment, fix G and A, take
-`epochs * minibatches` optimiser steps on shuffled pieces of the rollout, and throw it away.
+One iteration, as a runner drives it:
+1. `act` for T = `rollout_length` steps in each environment. The batch has T + 1 rows: the last
+   observation is there only to bootstrap from.
+2. `update` fixes G and A. Then, `epochs` times, it shuffles the time steps into `minibatches`
+   pieces, and takes one optimiser step on the `loss` of each.
+3. `observe` updates the running deviation that normalises rewards, and the rollout is dropped.
+
+base.py has the methods that are not here, and explains `valid`, `weight`, `aux` and `axis_name`.
 """
 
 from typing import Any
@@ -68,7 +75,7 @@ class PPO(minibatches.Fields, ActorCriticAgent):
         return self.lstm_size
 
     def init(self, key: Array, spec: Spec) -> TrainState:
-        """The actor, the critic, and one optimiser for all the weights."""
+        """An actor, a critic of its own unless `shared_torso`, and one optimiser for both."""
         return self.with_return_moments(super().init(key, spec))
 
     def act(
@@ -83,7 +90,8 @@ class PPO(minibatches.Fields, ActorCriticAgent):
         """The batch, with everything that stays fixed during an update in its extras."""
         t = batch.trajectory
         pi, v, _ = self.forward(state.params, state, t.carry, t.timestep)
-        segment = self.segment(state, t, v)  # the rewards, normalised, with discounts and values
+        # With `normalize_rewards`: r over the running deviation of the return, clipped to +-10.
+        segment = self.segment(state, t, v)
         if self.target_fn is None:
             g = returns.lambda_returns(segment, self.gae_lambda)
         else:
@@ -99,7 +107,7 @@ class PPO(minibatches.Fields, ActorCriticAgent):
     def loss(
         self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[Array, Info]:
-        if not {"target", "advantage"} <= batch.trajectory.extras.keys():
+        if not {"target", "advantage"} <= batch.trajectory.extras.keys():  # not called by `update`
             batch = self.with_targets(state, batch, axis_name)
         t, valid, fixed = batch.trajectory, batch.trajectory.valid, batch.trajectory.extras
         steps = without_last(t.timestep)
@@ -114,15 +122,16 @@ class PPO(minibatches.Fields, ActorCriticAgent):
         policy_loss = mean(-jnp.minimum(ratio * advantage, clipped * advantage))
         value_loss = mean((fixed["target"] - v) ** 2)
         entropy = mean(pi.entropy())
-        loss = policy_loss + self.value_weight * value_loss - self.entropy_bonus(state) * entropy
+        c_v, c_e = self.value_weight, self.entropy_weight_at(state)
+        loss = policy_loss + c_v * value_loss - c_e * entropy
         metrics = {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy}
         return loss, Info(metrics | {"kl": mean(ratio - 1 - log_ratio)}, aux=aux)
 
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Fix G and A. Then, `epochs` times, shuffle and descend `loss` on each minibatch."""
-        state = self.begin_update(state, batch, key, axis_name)
+        """Fix G and A. Then, `epochs` times, shuffle and take a gradient step on each minibatch."""
+        state = self.begin_update(state, batch, key, axis_name)  # checks the arguments
         batch = self.with_targets(state, batch, axis_name)
         if self.lstm_size is None:
             return minibatches.over_steps(self, state, batch, key, axis_name)

@@ -81,11 +81,11 @@ class QRDQN(ReplayValueAgent):
         self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[Array, Info]:
         w = replay.window(self, batch.trajectory, self.n_step)
-        slow, keys = target_network.params(self, params, state), jax.random.split(key, 3)
+        target_params, keys = target_network.params(self, params, state), jax.random.split(key, 3)
 
         z, aux = self.forward(params, state, w.obs, key=keys[0], training=True)
         z = pick(z, state.spec.discrete().to_index(w.action))
-        z_next = chooser = self.forward(slow, state, w.next_obs, key=keys[1])
+        z_next = chooser = self.forward(target_params, state, w.next_obs, key=keys[1])
         if self.double_q:
             chooser = self.forward(stop_gradient(params), state, w.next_obs, key=keys[2])
         best = of_legal(state, chooser.mean(-1), w.next_action_mask).argmax(-1)
@@ -102,11 +102,12 @@ class QRDQN(ReplayValueAgent):
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
-        state = self.begin_update(state, batch, key, axis_name)
+        """One gradient step on one batch from replay."""
+        state = self.begin_update(state, batch, key, axis_name)  # checks the arguments
         batch = random_shifts.shifted(batch, state.spec, self.random_shift, key, axis_name)
-        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+        loss = self.objective(state, batch, key, axis_name)  # `loss`, of the parameters alone
+        return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
-        """Step, and copy the weights to the target network if `target_period` has passed."""
-        return self.sync_target(self.optimizer_step(state, grads))
+        state = self.optimizer_step(state, grads)  # by default Adam, at a rate that may anneal
+        return self.sync_target(state)  # by default a copy, every `target_period` updates

@@ -183,13 +183,14 @@ class R2D2(replay.Fields, target_network.Fields, ValueAgent):
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
-        state = self.begin_update(state, batch, key, axis_name)
-        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+        """One gradient step on one batch from replay."""
+        state = self.begin_update(state, batch, key, axis_name)  # checks the arguments
+        loss = self.objective(state, batch, key, axis_name)  # `loss`, of the parameters alone
+        return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
-        """Step, and copy the weights to the target network if `target_period` has passed."""
-        return self.sync_target(self.optimizer_step(state, grads))
+        state = self.optimizer_step(state, grads)  # by default Adam, at a rate that may anneal
+        return self.sync_target(state)  # by default a copy, every `target_period` updates
 
     def _side_input(self, spec: Spec, timestep: TimeStep, last_action: Array) -> Array:
         if not self.feed_back:

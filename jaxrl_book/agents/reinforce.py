@@ -65,7 +65,9 @@ class REINFORCE(PolicyAgent):
         if self.baseline:
             g -= masked.average(masked.mean(g, valid, axis_name), axis_name)
 
-        steps = -pi.log_prob(t.action) * stop_gradient(g) - self.entropy_bonus(state) * pi.entropy()
+        steps = (
+            -pi.log_prob(t.action) * stop_gradient(g) - self.entropy_weight_at(state) * pi.entropy()
+        )
         loss = masked.segment_sum(batch.weight * steps, valid)
         return loss, Info({"entropy": masked.mean(pi.entropy(), valid, axis_name)}, aux=aux)
 

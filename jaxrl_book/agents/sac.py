@@ -9,8 +9,14 @@ Each term moves only its own parameters, so one optimiser step on their sum move
 The authors' last term has alpha where ours has log alpha, whose gradient does not fade with it.
 Haarnoja et al. (2018).
 
-One iteration: act for `train_every` steps, and store them in replay. After `warmup_steps`, also
-sample a batch, take one optimiser step on its loss, and blend the critics into their targets.
+One iteration, as a runner drives it:
+1. `act` in every environment, and store the steps in replay.
+2. After `warmup_steps`, every `train_every` steps earn one `update`. All the environments' steps
+   count, so with 8 environments and a `train_every` of 1, there are 8 for each `act`.
+3. Each update gets `batch_size` windows of `n_step` steps, sampled uniformly unless `prioritized`.
+4. It takes one optimiser step on their `loss`, and blends the critics into their targets.
+
+base.py has the methods that are not here, and explains `valid`, `weight`, `aux` and `axis_name`.
 """
 
 from typing import Any
@@ -84,23 +90,26 @@ class SAC(CriticAgent):
         self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[Array, Info]:
         w, keys = replay.window(self, batch.trajectory, self.n_step), jax.random.split(key)
-        slow, frozen = target_network.params(self, params, state), stop_gradient(params)
+        target_params = target_network.params(self, params, state)
+        frozen = stop_gradient(params)  # the online weights, for passes that must not move them
         alpha = jnp.exp(frozen["log_alpha"])
 
         def sample(pi: SquashedGaussian, key: Array) -> tuple[Array, Array]:
+            """Reparameterised, so the gradient flows through the action. A key for each row."""
             keys = masked.row_keys(key, len(w.valid), axis_name)
             return jax.vmap(SquashedGaussian.sample_and_log_prob)(pi, keys)
 
         def mean(x: Array) -> Array:
             return masked.mean(batch.weight * x, w.valid, axis_name)
 
-        next_action, log_prob = sample(self.forward(frozen["actor"], state, w.next_obs), keys[0])
-        bonus = -alpha * log_prob[:, None]
-        q_next = self.values(slow, state, w.next_obs, next_action) + bonus
+        next_pi = self.forward(frozen["actor"], state, w.next_obs)
+        next_action, next_log_prob = sample(next_pi, keys[0])
+        bonus = -alpha * next_log_prob[:, None]
+        q_next = self.values(target_params, state, w.next_obs, next_action) + bonus
         target = w.reward + w.discount * q_next.min(-1)
         if self.target_fn is not None:
             target = self.target_fn(self.transition(params, state, w, next_action, bonus))
-        taken = state.spec.bounded().to_unit(w.action)
+        taken = state.spec.bounded().to_unit(w.action)  # the networks see it from -1 to 1
         q, critics_aux = self.values(params, state, w.obs, taken, key=key, training=True)
         error = stop_gradient(target)[:, None] - q
         critic_loss = mean(0.5 * (error**2).sum(-1))
@@ -117,15 +126,17 @@ class SAC(CriticAgent):
         metrics = {name: masked.mean(x, w.valid, axis_name) for name, x in seen.items()}
         metrics |= {"critic_loss": critic_loss, "temperature": alpha}
         aux = {"actor": actor_aux, "critics": critics_aux}
-        return loss, Info(metrics, error.mean(-1) * w.valid, abs(error).mean(-1) * w.valid, aux)
+        td_error, priority = error.mean(-1) * w.valid, abs(error).mean(-1) * w.valid
+        return loss, Info(metrics, td_error, priorities=priority, aux=aux)
 
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
-        state = self.begin_update(state, batch, key, axis_name)
-        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+        """One gradient step on one batch from replay."""
+        state = self.begin_update(state, batch, key, axis_name)  # checks the arguments
+        loss = self.objective(state, batch, key, axis_name)  # `loss`, of the parameters alone
+        return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
-        """Step all three, then move the target critics `polyak` of the way to the critics."""
-        return self.sync_target(self.optimizer_step(state, grads))
+        state = self.optimizer_step(state, grads)  # by default Adam: actor, critics and log alpha
+        return self.sync_target(state)  # by default target += polyak * (critics - target)

@@ -78,7 +78,7 @@ class TD3(exploration.NoiseFields, CriticAgent):
         self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[Array, Info]:
         w = replay.window(self, batch.trajectory, self.n_step)
-        slow = target_network.params(self, params, state)
+        target_params = target_network.params(self, params, state)
 
         def smooth(key: Array, action: Array) -> Array:
             return gaussian(key, action, self.target_noise, self.target_noise_clip).clip(-1, 1)
@@ -86,9 +86,10 @@ class TD3(exploration.NoiseFields, CriticAgent):
         def mean(x: Array) -> Array:
             return masked.mean(batch.weight * x, w.valid, axis_name)
 
-        best = self.forward(slow["actor"], state, w.next_obs).mode()
+        best = self.forward(target_params["actor"], state, w.next_obs).mode()
         next_action = jax.vmap(smooth)(masked.row_keys(key, len(best), axis_name), best)
-        target = w.reward + w.discount * self.values(slow, state, w.next_obs, next_action).min(-1)
+        q_next = self.values(target_params, state, w.next_obs, next_action)
+        target = w.reward + w.discount * q_next.min(-1)
         if self.target_fn is not None:
             target = self.target_fn(self.transition(params, state, w, next_action))
         taken = state.spec.bounded().to_unit(w.action)
@@ -109,9 +110,10 @@ class TD3(exploration.NoiseFields, CriticAgent):
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[TrainState, Info]:
-        """Descend `loss` on one sampled batch. That ends in `apply`, which syncs the target."""
-        state = self.begin_update(state, batch, key, axis_name)
-        return self.descend(state, self.objective(state, batch, key, axis_name), axis_name)
+        """One gradient step on one batch from replay."""
+        state = self.begin_update(state, batch, key, axis_name)  # checks the arguments
+        loss = self.objective(state, batch, key, axis_name)  # `loss`, of the parameters alone
+        return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
         """Step the critics. On the actor's turn, step it too, and blend both into their targets."""

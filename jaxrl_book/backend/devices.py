@@ -40,7 +40,7 @@ class Devices:
         if self.local > (found := jax.local_device_count()):
             message = f"devices is {self.local}, but JAX sees {found} {platform.name()} device(s)"
             advice = f". Start Python with JAX_NUM_CPU_DEVICES={self.local}."
-            raise InputError(message + advice * platform.is_cpu())
+            raise InputError(message + advice if platform.is_cpu() else message)
 
     @property
     def total(self) -> int:

@@ -12,7 +12,8 @@ _REPEATABLE = "--xla_gpu_deterministic_ops=true"
 
 def describe(devices: int) -> str:
     kind = jax.local_devices()[0].device_kind
-    return f"{devices} {platform.name()} device(s)" + f" ({kind})" * (kind != platform.name())
+    words = f"{devices} {platform.name()} device(s)"
+    return words if kind == platform.name() else f"{words} ({kind})"
 
 
 def unused_card() -> str | None:

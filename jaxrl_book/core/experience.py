@@ -134,7 +134,8 @@ class Replayed(Experience):
 
     def __post_init__(self) -> None:
         _counts(self, "length", "capacity", "batch_size", "every", "batches", "reuse")
-        _counts(self, *["stride"] * (self.stride is not None))
+        if self.stride is not None:
+            _counts(self, "stride")
         _counts(self, "warmup", at_least=0)
         require("priorities", self.priorities, Priorities | None, "Priorities(...) or None")
 

@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
-from jaxrl_book.aside import Aside
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.shapes import array, choices, expect
+from jaxrl_book.uncompared import Uncompared
 
 
 class TimeStep(struct.PyTreeNode):
@@ -65,11 +65,11 @@ class Trajectory(struct.PyTreeNode):
     action: Any
     extras: dict[str, Any] = struct.field(default_factory=dict)
     carry: dict[str, Any] = struct.field(default_factory=dict)
-    is_separate: Aside = struct.field(default=Aside(False), pytree_node=False, repr=False)
+    is_separate: Uncompared = struct.field(default=Uncompared(False), pytree_node=False, repr=False)
 
     def as_separate(self) -> "Trajectory":
         """Marked as unrelated samples, which no later trajectory goes on from."""
-        return self.replace(is_separate=Aside(True))
+        return self.replace(is_separate=Uncompared(True))
 
     @property
     def valid(self) -> Any:

@@ -37,7 +37,9 @@ class StreamReplay:
     stride: int | None = None
 
     def __post_init__(self) -> None:
-        _check_fields(self, "capacity", "length", *["stride"] * (self.stride is not None))
+        _check_fields(self, "capacity", "length")
+        if self.stride is not None:
+            _check_fields(self, "stride")
 
     def init(self, example: Trajectory | Batch) -> ReplayState:
         """An empty replay for trajectories like `example`, [T + 1, B]. It is not added."""

@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import jax
 import numpy as np
 
-from jaxrl_book.aside import Aside
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.settings.parsing import alternatives, convert, to_text
+from jaxrl_book.uncompared import Uncompared
 
 INT32_MAX = 2**31 - 1
 MAIN = "Main settings"  # the group of those that the textbook discusses
@@ -260,7 +260,7 @@ def register_floats_as_leaves(cls: type[Settings]) -> None:
     def flatten(self: Settings) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
         floats, static = split()
         leaves = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in floats]
-        return leaves, (Aside(vars(self)["_given"]), *(getattr(self, name) for name in static))
+        return leaves, (Uncompared(vars(self)["_given"]), *(getattr(self, name) for name in static))
 
     def unflatten(static_values: tuple[Any, ...], leaves: Any) -> Settings:
         floats, static = split()

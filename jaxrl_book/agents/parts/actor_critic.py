@@ -127,7 +127,7 @@ class PolicyAgent(Agent, group="Policy"):
         pi, value, _ = self.forward(params, state, trajectory.carry, trajectory.timestep)
         return without_last(pi), self.segment(state, trajectory, value)
 
-    def entropy_bonus(self, state: TrainState) -> Array | float:
+    def entropy_weight_at(self, state: TrainState) -> Array | float:
         """The entropy's weight in the loss, at this point of the run."""
         if self.entropy_steps is None:
             return self.entropy_weight

@@ -52,19 +52,23 @@ def over_steps(
     streams are spread over devices. A batch too short for that is split sample by sample.
     """
     t = jax.tree.map(jnp.asarray, batch.trajectory)
-    before, after = (
-        jax.tree.map(lambda x, s=s: x[s], t.timestep) for s in (slice(-1), slice(1, None))
-    )
-    steps = before, after, t.action, t.extras, jnp.broadcast_to(batch.weight, t.valid.shape)
+    steps = {
+        "before": jax.tree.map(lambda x: x[:-1], t.timestep),
+        "after": jax.tree.map(lambda x: x[1:], t.timestep),
+        "action": t.action,
+        "extras": t.extras,
+        "weight": jnp.broadcast_to(batch.weight, t.valid.shape),
+    }
     if len(t.action) % agent.minibatches:
         steps = jax.tree.map(lambda x: x.reshape(-1, 1, *x.shape[2:]), steps)
 
     def minibatch(chosen: jax.Array) -> Batch:
-        rows = jax.tree.map(lambda x: x[chosen].reshape(1, -1, *x.shape[2:]), steps)
-        timestep = jax.tree.map(lambda *pair: jnp.concatenate(pair), *rows[:2])
-        return Batch(Trajectory(timestep, *rows[2:4]).as_separate(), rows[4][0])
+        row = jax.tree.map(lambda x: x[chosen].reshape(1, -1, *x.shape[2:]), steps)
+        timestep = jax.tree.map(lambda *pair: jnp.concatenate(pair), row["before"], row["after"])
+        trajectory = Trajectory(timestep, row["action"], row["extras"])
+        return Batch(trajectory.as_separate(), row["weight"][0])
 
-    if (count := len(steps[-1])) % agent.minibatches:
+    if (count := len(steps["action"])) % agent.minibatches:
         raise InputError(f"minibatches ({agent.minibatches}) must divide the {count} samples")
     orders = jax.random.uniform(key, (agent.epochs, count)).argsort()
     return _descend(agent, state, minibatch, orders, key, axis_name)

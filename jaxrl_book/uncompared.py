@@ -5,7 +5,7 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Aside:
+class Uncompared:
     """All are equal, so trees that differ only in one map together and share compiled programs."""
 
     value: Any = field(compare=False)
