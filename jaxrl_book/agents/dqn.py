@@ -9,14 +9,15 @@ Mnih et al. (2015); Graesser and Keng, chapter 4.
 
 One iteration, as a runner drives it:
 1. `act` in every environment, and store the steps in replay.
-2. After `warmup_steps`, every `train_every` steps earn one `update`. All the environments' steps
-   count, so with 8 environments and a `train_every` of 8, there is one for each `act`.
+2. After `warmup_steps`, every `train_every` steps earn `train_batches` updates, by default one.
+   All environments count, so with 8 of them and a `train_every` of 8, an `act` earns about one.
 3. Each update gets `batch_size` windows of `n_step` steps, sampled uniformly unless `prioritized`.
 4. It takes one optimiser step on their `loss`, and now and then copies the online network to the
    target network.
 
-`double_q`, `target_fn`, noisy layers and random shifts are options, all off by default.
-base.py has the methods that are not here, and explains `valid`, `weight`, `aux` and `axis_name`.
+`double_q`, `target_fn`, noisy layers, random shifts and self-prediction are off by default.
+parts/q_replay.py has the options and parts/target_network.py the sync.
+base.py has the gradient step, and explains `valid`, `weight`, `aux` and `axis_name`.
 """
 
 from typing import Any
@@ -73,7 +74,7 @@ class DQN(ReplayValueAgent):
     def loss(
         self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None
     ) -> tuple[Array, Info]:
-        # n steps as one. `discount` is gamma^n: 0 after a termination, but not at a time limit.
+        # Up to n steps as one. `discount` is gamma to their number, or 0 after a termination.
         w = replay.window(self, batch.trajectory, self.n_step)
         target_params, keys = target_network.params(self, params, state), jax.random.split(key, 3)
 
@@ -103,5 +104,7 @@ class DQN(ReplayValueAgent):
         return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
-        state = self.optimizer_step(state, grads)  # by default Adam, at a rate that may anneal
+        state = self.optimizer_step(
+            state, grads
+        )  # by default Adam, at a rate that falls over the run
         return self.sync_target(state)  # by default a copy, every `target_period` updates

@@ -12,10 +12,12 @@ One iteration, as a runner drives it:
 1. `act` for T = `rollout_length` steps in each environment. The batch has T + 1 rows: the last
    observation is there only to bootstrap from.
 2. `update` fixes G and A. Then, `epochs` times, it shuffles the time steps into `minibatches`
-   pieces, and takes one optimiser step on the `loss` of each.
+   pieces, and takes one optimiser step on the `loss` of each: by default Adam, with a clipped
+   gradient and a rate that falls over the run.
 3. `observe` updates the running deviation that normalises rewards, and the rollout is dropped.
 
-base.py has the methods that are not here, and explains `valid`, `weight`, `aux` and `axis_name`.
+parts/actor_critic.py has the networks and parts/minibatches.py the epochs.
+base.py has the gradient step, and explains `valid`, `weight`, `aux` and `axis_name`.
 """
 
 from typing import Any

@@ -109,5 +109,7 @@ class QRDQN(ReplayValueAgent):
         return self.descend(state, loss, axis_name)  # takes its gradient, and calls `apply`
 
     def apply(self, state: TrainState, grads: Any) -> TrainState:
-        state = self.optimizer_step(state, grads)  # by default Adam, at a rate that may anneal
+        state = self.optimizer_step(
+            state, grads
+        )  # by default Adam, at a rate that falls over the run
         return self.sync_target(state)  # by default a copy, every `target_period` updates

@@ -11,12 +11,13 @@ Haarnoja et al. (2018).
 
 One iteration, as a runner drives it:
 1. `act` in every environment, and store the steps in replay.
-2. After `warmup_steps`, every `train_every` steps earn one `update`. All the environments' steps
-   count, so with 8 environments and a `train_every` of 1, there are 8 for each `act`.
+2. After `warmup_steps`, every `train_every` steps earn `train_batches` updates, by default one.
+   All environments count, so with 8 of them and a `train_every` of 1, an `act` earns about 8.
 3. Each update gets `batch_size` windows of `n_step` steps, sampled uniformly unless `prioritized`.
 4. It takes one optimiser step on their `loss`, and blends the critics into their targets.
 
-base.py has the methods that are not here, and explains `valid`, `weight`, `aux` and `axis_name`.
+parts/critics.py has the critics and parts/target_network.py the sync.
+base.py has the gradient step, and explains `valid`, `weight`, `aux` and `axis_name`.
 """
 
 from typing import Any
