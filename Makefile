@@ -1,4 +1,6 @@
-PYTHON ?= python3
+IS_SUPPORTED := import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15))
+PYTHON ?= $(shell for name in python3 python3.14 python3.13 python3.12 python3.11; do \
+    $$name -c '$(IS_SUPPORTED)' 2>/dev/null && break; done; echo $$name)
 VENV ?= .venv
 # PyTorch brings CUDA libraries of its own, so it never joins the environment that trains.
 TEST_VENV ?= $(VENV)-test
@@ -36,7 +38,7 @@ accelerator-benchmark: $(TEST_VENV)/.test
 	$(BIN)/python -m benchmarks.accelerator $(ARGS)
 
 $(VENV)/bin/python $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: try make PYTHON=python3.12")'
+	@$(PYTHON) -c '$(IS_SUPPORTED)' || { echo 'Python 3.11 to 3.14 is needed: install one, or give PYTHON=PATH' >&2; exit 1; }
 	$(PYTHON) -m venv $(@:/bin/python=)
 
 $(VENV)/.train: pyproject.toml | $(VENV)/bin/python

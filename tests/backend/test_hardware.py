@@ -3,9 +3,11 @@
 import os
 import subprocess
 import sys
+import tomllib
 
 import jax
 import pytest
+from packaging.specifiers import SpecifierSet
 
 import jaxrl_book as jrl
 from jaxrl_book.backend import cluster, hardware, memory_budget, platform
@@ -146,3 +148,17 @@ def test_the_coordinator_listens_only_on_the_address_that_it_was_given(monkeypat
     monkeypatch.setattr(cluster, "_joined_as", None)
     cluster.join_cluster("node-0.invalid:1234", 2, 0)
     assert asked["coordinator_bind_address"] == "node-0.invalid:1234"
+
+
+def test_make_passes_over_a_python_that_the_package_refuses(tmp_path):
+    accepted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
+    for name, minor in (("python3", 15), ("python3.14", 14)):
+        assert SpecifierSet(accepted).contains(f"3.{minor}.0") == (minor == 14)
+        code = f"import sys\nsys.version_info = 3, {minor}, 0\nexec(sys.argv[2])"
+        (tmp_path / name).write_text(f"#!{sys.executable} -S\n{code}")
+        (tmp_path / name).chmod(0o755)
+    path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    words = ["make", "-n", "train", f"VENV={tmp_path}/v"]
+    assert "python3.14 -m venv" in subprocess.check_output(
+        words, cwd=ROOT, text=True, env={"PATH": path}
+    )
