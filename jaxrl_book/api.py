@@ -1,16 +1,17 @@
 """The functions that `import jaxrl_book` offers."""
 
+import contextlib
 import shutil
 import tempfile
-import uuid
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxrl_book import presets
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import TrainState
@@ -22,7 +23,9 @@ from jaxrl_book.runners.compiled import pure
 from jaxrl_book.runners.layout import Layout
 from jaxrl_book.runners.select import make_rounds
 from jaxrl_book.runs import launch
-from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.algorithms import preset_lookup, split
+from jaxrl_book.runs.checks import check_own_code
+from jaxrl_book.runs.display import Display, warn
 from jaxrl_book.runs.options import RunOptions, resolve_env
 from jaxrl_book.runs.plan import chosen_in, make_plan
 from jaxrl_book.runs.storage.files import as_path
@@ -62,7 +65,7 @@ def fit(
     `StopTraining`. Without `out`, the folder is temporary: it goes when the `Run` does, unless
     training stopped. `init_from` reads arrays and imports nothing, with or without `trust`.
     """
-    display, watchers, out = _display(quiet), _watchers(callback, hook), out and as_path("out", out)
+    display, watchers = _display(quiet), _watchers(callback, hook)
     _switch("trust", trust)
     start, layers = None, [{"save_replay": bool(out)}, settings]
     if isinstance(init_from, Run | TrainState):
@@ -71,15 +74,11 @@ def fit(
         start = _trained_start(init_from)
         state = init_from.state if isinstance(init_from, Run) else init_from
         init_from = f"a state from Python, at step {int(state.steps)}"
-    plan = make_plan(agent, env, preset, [{"init_from": init_from}, *layers], display.warn)
-    plan = plan.with_trained_start(display.warn, start)
-    folder = launch.own_folder(path := out or tempfile.mkdtemp(prefix="jaxrl_book-"))
-    try:
+    plan = make_plan(agent, env, preset, [{"init_from": init_from}, *layers], warn)
+    plan = plan.with_trained_start(start)
+    with _folder(out) as path:
         launch.start(plan, path, display, watchers)
-    finally:
-        if not out and not any(Path(path).iterdir()):  # it was refused
-            Path(path).rmdir()
-    run = Run(folder, plan.agent, source=plan.source)
+    run = Run(launch.own_folder(path), plan.agent, source=plan.source)
     if not out:
         _delete_after([run], path)
     return run
@@ -104,11 +103,11 @@ def fit_many(
     is a list, or how many from `seed` up. It returns the runs that finished, point by point. The
     same call finishes a sweep that was stopped. Without `out`, the folder goes when the runs do.
     """
-    display, out = _display(quiet), out and as_path("out", out)
+    display, trust = _display(quiet), _switch("trust", trust)
     fixed = {"algo": agent, "env": env, "preset": preset} | settings
     sweep = Sweep.from_python({} if out else {"save_replay": False}, fixed, grid, seeds)
-    path = Path(out or Path(tempfile.gettempdir(), f"jaxrl_book-{uuid.uuid4().hex}"))
-    swept = run_sweep(sweep, path, display, jobs, _switch("trust", trust))
+    with _folder(out) as path:
+        swept = run_sweep(sweep, path, display, jobs, trust)
     swept.require_success(f"repeat the call with out={str(path)!r}")
     runs = [Run(m.folder, m.plan.agent, source=m.plan.source) for m in swept.finished]
     if not out:
@@ -166,7 +165,7 @@ def make_agent(algo: str, env: Any, *, preset: str = "default", **settings: Any)
 def env_spec(env: Any, *, backend: str | None = None) -> Spec:
     """What `agent.init` needs to know of an environment."""
     options = RunOptions(backend=backend, action_masks=False)  # type: ignore[arg-type]
-    return resolve_env(env, options, False, lambda _: None).codec.spec
+    return resolve_env(env, options).codec.spec
 
 
 def check_agent(agent: Agent, env: Any) -> list[str]:
@@ -198,16 +197,20 @@ def train_compiled(
     options = RunOptions(backend=backend, steps=steps, num_envs=num_envs, actors=actors)
     points, key = count("points", points, at_most=_MOST_POINTS), require_key(key)
     with jax.ensure_compile_time_eval():
-        source = resolve_env(env, options, False, lambda _: None)
+        source = resolve_env(env, options)
         start = None if init_from is None else _trained_start(init_from)
+        preset = preset_lookup(type(agent), "default")(presets.family(source.codec.spec))
+        given = {name: getattr(agent, name) for name in _untraced(agent).given()}
+        chosen = chosen_in(given, agent, split(type(agent), preset)[0])
         if start:
-            chosen = chosen_in(_given_by_name(agent), agent, {})
             agent = agent.replace(**agent.for_trained_weights(chosen))
             agent, source = start.adapt(agent, source, chosen)
     layout = Layout(source, options.num_envs, options.actors, start=start)
     if agent.horizon is None:
         agent = agent.replace(horizon=options.steps)
     check_layout(layout, agent)
+    with jax.ensure_compile_time_eval():
+        check_own_code(_untraced(agent), layout, chosen)
     raw_key = jax.random.bits(key, (2,), "uint32")
     metrics = layout.abstract_shapes(agent).metric_names
     return pure.train(make_rounds(layout, agent), agent, raw_key, options.steps, points, metrics)
@@ -220,13 +223,23 @@ def _trained_start(trained: Run | TrainState) -> TrainedStart:
     return TrainedStart.of_state(require("init_from", trained, TrainState, "a TrainState or a Run"))
 
 
-def _given_by_name(agent: Agent) -> dict[str, Any]:
-    """Under `jit` and `vmap` every float is traced, and so passes for one that was given."""
+def _untraced(agent: Agent) -> Agent:
+    """With defaults for its traced floats, all of which would pass for ones that were given."""
     fields = fields_of(type(agent))
-    untraced = jax.tree.map_with_path(
+    return jax.tree.map_with_path(
         lambda path, x: fields[path[0].name].default if isinstance(x, jax.core.Tracer) else x, agent
     )
-    return {name: getattr(agent, name) for name in untraced.given()}
+
+
+@contextlib.contextmanager
+def _folder(out: str | Path | None) -> Iterator[Path]:
+    """`out`, or else a temporary folder, which a refusal does not leave behind."""
+    path = as_path("out", out or tempfile.mkdtemp(prefix="jaxrl_book-"))
+    try:
+        yield path
+    finally:
+        if not out and not any(path.iterdir()):
+            path.rmdir()
 
 
 def _delete_after(runs: list[Run], path: str | Path) -> None:

@@ -34,24 +34,28 @@ class Fingerprint(NamedTuple):
 
 
 def fingerprint(thing: Any) -> Fingerprint:
-    plain = (f"{name}={value!r}" for name, value in _bound(thing).items() if _is_plain(value))
+    plain = (f"{name}={value!r}" for name, value in bound_in(thing).items() if is_plain(value))
     digest = hashlib.sha256(_contents(thing, _DEEPEST).encode()).hexdigest()[:10]
-    return Fingerprint(_name(thing), ", ".join(plain)[:_LONGEST_ARGUMENTS], digest)
+    return Fingerprint(name_of(thing), ", ".join(plain)[:_LONGEST_ARGUMENTS], digest)
 
 
-def _name(thing: Any) -> str:
+def name_of(thing: Any) -> str:
     if isinstance(thing, functools.partial):
-        return _name(thing.func)
+        return name_of(thing.func)
     return (thing if inspect.isclass(thing) or inspect.isroutine(thing) else type(thing)).__name__
 
 
-def _is_plain(value: Any) -> bool:
+def is_plain(value: Any) -> bool:
     if type(value) in (tuple, list):
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     return value is None or isinstance(value, bool | int | float | str)
 
 
-def _bound(thing: Any) -> dict[str, Any]:
+def is_array(thing: Any) -> bool:
+    return hasattr(thing, "dtype") and hasattr(thing, "tobytes") and not inspect.isclass(thing)
+
+
+def bound_in(thing: Any) -> dict[str, Any]:
     """Whatever else decides how `thing` behaves."""
     if isinstance(thing, functools.partial):
         return {"": thing.func, **_numbered(thing.args), **thing.keywords}
@@ -76,25 +80,32 @@ def _bound(thing: Any) -> dict[str, Any]:
 
 
 def _captured(function: types.FunctionType) -> dict[str, Any]:
-    code, defaults = function.__code__, function.__defaults__ or ()
-    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-    found = {name: cell.cell_contents for name, cell in cells if cell != types.CellType()}
-    found.pop("__class__", None)
     if not _is_users(function):
-        return {"": function.__wrapped__} if hasattr(function, "__wrapped__") else found
-    last_names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
-    names = sorted({name for inner in _nested(code) for name in inner.co_names})
+        wrapped = getattr(function, "__wrapped__", None)
+        return closure_of(function) if wrapped is None else {"": wrapped}
+    names = sorted({name for inner in _nested(function.__code__) for name in inner.co_names})
     visible = function.__globals__
     used = {n: visible[n] for n in names if n in visible and not n.startswith("__")}
     used = {name: value for name, value in used.items() if not inspect.ismodule(value)}
-    given = dict(zip(last_names, defaults, strict=True)) | (function.__kwdefaults__ or {})
-    return given | found | used
+    return defaults_of(function) | closure_of(function) | used
+
+
+def defaults_of(function: types.FunctionType) -> dict[str, Any]:
+    code, defaults = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+    return dict(zip(names, defaults, strict=True)) | (function.__kwdefaults__ or {})
+
+
+def closure_of(function: types.FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    empty = types.CellType()
+    return {n: cell.cell_contents for n, cell in cells if n != "__class__" and cell != empty}
 
 
 def _contents(thing: Any, depth: int) -> str:
-    if _is_plain(thing):
+    if is_plain(thing):
         return ascii(thing)
-    if hasattr(thing, "dtype") and hasattr(thing, "tobytes") and not inspect.isclass(thing):
+    if is_array(thing):
         return str(zlib.crc32(thing.tobytes()))
     if isinstance(thing, set | frozenset):
         return str(sorted(_contents(item, depth) for item in thing))
@@ -107,8 +118,8 @@ def _contents(thing: Any, depth: int) -> str:
         own = _syntax_of(thing) or _contents(thing.__code__, depth)
     elif inspect.isfunction(thing):
         own = thing.__qualname__
-    bound = _bound(thing).items() if depth else ()
-    return ascii((_name(thing), own, sorted((str(n), _contents(x, depth - 1)) for n, x in bound)))
+    bound = bound_in(thing).items() if depth else ()
+    return ascii((name_of(thing), own, sorted((str(n), _contents(x, depth - 1)) for n, x in bound)))
 
 
 def _syntax_of(function: types.FunctionType) -> str | None:

@@ -1,6 +1,7 @@
 """A digest depends on what code does, and not on where or with what it is run."""
 
 import runpy
+import sys
 
 import optax
 import pytest
@@ -35,6 +36,22 @@ class Mine:
 
 first, second = (lambda x: x + 1), (lambda x: (lambda: x - 1))
 '''
+AGENTS = """
+import jaxrl_book as jrl
+
+SCALE = 2
+
+def shrink(x, by=1):
+    return x / SCALE - by
+
+class Mine(jrl.agents.DQN):
+    def loss(self, *arguments):
+        return shrink(super().loss(*arguments))
+
+class Seeing(jrl.agents.DQN):
+    def forward(self, params, policy, obs):
+        return super().forward(params, policy, obs)
+"""
 
 
 def digest_of(source, path, name="Mine"):
@@ -85,3 +102,11 @@ def test_a_digest_of_bytecode_is_compared_by_name_and_arguments():
     for name, arguments in (("make", "size=2"), ("other", "size=1")):
         old = Fingerprint(name, arguments, "0badc0de")
         assert not migrate.is_same_object(old, fingerprint(make))
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="these are digests of bytecode")
+def test_the_digests_that_release_0_2_0_gave_are_found_again(tmp_path):
+    (path := tmp_path / "a.py").write_text(AGENTS)
+    classes = runpy.run_path(str(path))
+    found = [migrate.digest_in_0_2_0(classes[name]) for name in ("Mine", "Seeing")]
+    assert found == ["680b6787", "44782480"]

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxrl_book.analysis.experiments import Experiment, agent_names, experiment_of
+from jaxrl_book.analysis.experiments import Experiment, agent_names, experiments_of
 from jaxrl_book.analysis.statistics import estimate, interquartile_mean
 from jaxrl_book.errors import InputError, unknown
-from jaxrl_book.runs.plan import Notify
+from jaxrl_book.runs.display import Notify
+from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder
 
@@ -49,8 +50,8 @@ def learning_curves(
         raise unknown("metric", what, [*_LACKING, *sorted(columns)])
     groups: dict[str, tuple[Experiment, list[Series]]] = {}
     lacking = _LACKING.get(what, f"value of {what}")
-    for folder in folders:
-        settings = experiment_of(folder, (labels or {}).get(folder.path), notify)
+    experiments = experiments_of([SavedRun(folder) for folder in folders], labels or {}, notify)
+    for folder, settings in zip(folders, experiments, strict=True):
         if (found := _series(folder, what, by_time, window)) is None:
             notify(f"{folder.path} has no {lacking} yet, so it is left out.")
         else:
@@ -60,11 +61,9 @@ def learning_curves(
 
     curves = []
     for panel in dict.fromkeys(_panel(settings) for settings, _ in groups.values()):
-        experiments, series = zip(
-            *(g for g in groups.values() if _panel(g[0]) == panel), strict=True
-        )
-        names = agent_names(experiments, [panel] * len(series), always_algo=False)
-        for name, runs in zip(names, series, strict=True):
+        here = [(settings, runs) for settings, runs in groups.values() if _panel(settings) == panel]
+        names = agent_names([settings for settings, _ in here], [panel] * len(here), False)
+        for name, (_, runs) in zip(names, here, strict=True):
             end = min(x[-1] for x, _ in runs)
             grid = np.linspace(min(max(x[0] for x, _ in runs), end), end, _POINTS)
             scores = np.stack([np.interp(grid, x, y) for x, y in runs], -1)
@@ -74,8 +73,8 @@ def learning_curves(
 
 
 def _panel(settings: Experiment) -> str:
-    is_named = isinstance(env := settings["env"], str) and not config.is_custom(env)
-    return env if is_named else "Your environment"
+    env = settings["env"]
+    return env if isinstance(env, str) and not config.is_custom(env) else "Your environment"
 
 
 def _values(folder: RunFolder, what: str) -> Series:

@@ -1,15 +1,15 @@
 """Find run folders, and name groups of them by the settings that tell them apart."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxrl_book.errors import InputError
 from jaxrl_book.fingerprints import Fingerprint
+from jaxrl_book.runs.display import Notify
 from jaxrl_book.runs.options import RESUMABLE
-from jaxrl_book.runs.plan import Notify
-from jaxrl_book.runs.saved import trained_settings
+from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.settings.parsing import to_text
@@ -46,14 +46,25 @@ def labels_by_run(paths: Sequence[str | Path], labels: Sequence[str] | None) -> 
     return found
 
 
-def experiment_of(folder: RunFolder, label: str | None, notify: Notify) -> Experiment:
-    """The settings that matter, with a fingerprint for each Python object."""
-    folder.require_run()
-    saved = trained_settings(folder)
-    settings = {k: v for k, v in saved.items() if k not in _IGNORED} | folder.read_origin().objects
-    if unknown := [name for name, value in settings.items() if config.is_custom(value)]:
-        notify(f"{folder.path} does not say which {unknown[0]} it had; check that it belongs here.")
-    return settings | {LABEL: label}
+def experiments_of(
+    runs: Sequence[SavedRun], labels: Mapping[Path, str], notify: Notify
+) -> list[Experiment]:
+    """Each run's settings that matter, with a fingerprint for each Python object."""
+    # An earlier release's run has another kind of digest, which newer runs of its code also note.
+    newer = collections.defaultdict(set)
+    for run in runs:
+        for name, found in run.origin.objects.items():
+            newer[run.origin.old_digests.get(name)].add(found)
+    experiments = []
+    for run in runs:
+        path = run.folder.path
+        settings = {name: x for name, x in run.settings.items() if name not in _IGNORED}
+        for name, found in run.origin.objects.items():
+            settings[name] = min(newer[found.digest]) if len(newer[found.digest]) == 1 else found
+        if unknown := [name for name, value in settings.items() if config.is_custom(value)]:
+            notify(f"{path} does not say which {unknown[0]} it had; check that it belongs here.")
+        experiments.append(settings | {LABEL: labels.get(path)})
+    return experiments
 
 
 def agent_names(runs: Sequence[Experiment], tasks: Sequence[str], always_algo: bool) -> list[str]:

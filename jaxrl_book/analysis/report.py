@@ -12,7 +12,7 @@ from jaxrl_book.analysis.scores import Scale, Score
 from jaxrl_book.analysis.statistics import AGGREGATES, estimate
 from jaxrl_book.errors import InputError
 from jaxrl_book.formatting import significant
-from jaxrl_book.runs.plan import Notify
+from jaxrl_book.runs.display import Notify
 from jaxrl_book.runs.storage.outputs import write_outputs
 from jaxrl_book.runs.storage.tables import as_csv
 

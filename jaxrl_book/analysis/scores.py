@@ -11,11 +11,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxrl_book.analysis.experiments import Experiment, agent_names, differing, experiment_of, spelt
+from jaxrl_book.analysis.experiments import (
+    Experiment,
+    agent_names,
+    differing,
+    experiments_of,
+    spelt,
+)
 from jaxrl_book.envs import atari
 from jaxrl_book.errors import InputError, unknown
-from jaxrl_book.runs.plan import Notify
-from jaxrl_book.runs.saved import trained_settings
+from jaxrl_book.runs.display import Notify
+from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage.folder import RunFolder
 
 _OF_THE_TASK = ("env_kwargs", "max_episode_steps", "sticky_actions")
@@ -65,10 +71,9 @@ def read_scores(
     folders: Sequence[RunFolder], labels: Mapping[Path, str], notify: Notify
 ) -> tuple[list[Score], dict[str, str]]:
     """And the Atari game of each task that has one."""
-    runs, results = [], []
-    for folder in folders:
-        settings = experiment_of(folder, labels.get(folder.path), notify)
-        summary, saved = folder.read_summary(), trained_settings(folder)
+    runs, results, opened = [], [], [SavedRun(folder) for folder in folders]
+    for run, settings in zip(opened, experiments_of(opened, labels, notify), strict=True):
+        folder, saved, summary = run.folder, run.settings, run.folder.read_summary()
         if (mean := final_score(summary)) is None or outcome(summary) != "finished":
             notify(f"{folder.path} {_LEFT_OUT[outcome(summary)]}, so it is left out.")
             continue
@@ -87,7 +92,7 @@ def read_scores(
         if before[:3] == score[:3]:
             notify(f"{score.agent} has seed {score.seed} twice on {score.task}.")
     games = zip(tasks, runs, strict=True)
-    return scores, {task: run["env"] for task, run in games if run["sticky_actions"] != "none"}
+    return scores, {task: x["env"] for task, x in games if x["sticky_actions"] != "none"}
 
 
 def scales_for(

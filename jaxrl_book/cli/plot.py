@@ -4,6 +4,7 @@ from pathlib import Path
 
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.errors import InputError
+from jaxrl_book.runs.display import warn
 from jaxrl_book.settings.parsing import count
 
 
@@ -21,7 +22,6 @@ def main(argv: list[str]) -> None:
     args = parser.parse(argv)
 
     from jaxrl_book.analysis import curves, experiments, figures
-    from jaxrl_book.runs.display import Display
 
     figures.check_path(out := args.get("out", Path("curves.png")).expanduser())
     if "out" not in args and out.exists() and figures.MAKER.encode() not in out.read_bytes():
@@ -31,7 +31,7 @@ def main(argv: list[str]) -> None:
     by_time = args["x"] == "time"
     runs = experiments.find_runs(args["folders"])
     labels = experiments.labels_by_run(args["folders"], args["labels"])
-    drawn = curves.learning_curves(runs, by_time, window, Display().warn, what, labels)
+    drawn = curves.learning_curves(runs, by_time, window, warn, what, labels)
     y_label = {"return": "Return", "evaluation": "Evaluation return"}.get(what, what)
     if what == "return":
         y_label += f" (mean of {window} episodes)"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.errors import InputError
+from jaxrl_book.runs.display import warn
 
 
 def main(argv: list[str]) -> None:
@@ -23,11 +24,10 @@ def main(argv: list[str]) -> None:
         raise InputError(f"--out must be a folder, and {nearest} is a file")
 
     from jaxrl_book.analysis import experiments, report, scores
-    from jaxrl_book.runs.display import Display
-    from jaxrl_book.runs.storage.outputs import require_replaceable
+    from jaxrl_book.runs.storage.outputs import require_own
 
-    require_replaceable(out, report.FILES)
-    warn, labels = Display().warn, experiments.labels_by_run(args["folders"], args["labels"])
+    require_own(out, report.FILES)
+    labels = experiments.labels_by_run(args["folders"], args["labels"])
     found, games = scores.read_scores(experiments.find_runs(args["folders"]), labels, warn)
     print(report.write_report(found, scores.scales_for(found, games, given, warn), out, warn))
     print("Tasks: raw mean ± deviation (runs). The rest: normalised, with 95% bootstrap intervals.")

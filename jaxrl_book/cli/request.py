@@ -10,12 +10,10 @@ from jaxrl_book.agents import ALGORITHMS, Agent
 from jaxrl_book.cli.flags import Parser, add_settings, flag_for, parse_table
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.algorithms import agent_class, preset_lookup, split
-from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.options import HEAD, RunOptions
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.trust import require_trusted
 from jaxrl_book.settings import fields_of
-
-_HEAD = ("algo", "env", "preset")
 
 
 class Request(NamedTuple):
@@ -46,7 +44,7 @@ def read_request(
     parser.add_trust()
     command, _ = parser.parse_some(argv)
     from_file = _read_config(command) if "config" in command else {}
-    command = {name: str(from_file.pop(name)) for name in _HEAD if name in from_file} | command
+    command = {name: str(from_file.pop(name)) for name in HEAD if name in from_file} | command
 
     algo = command.get("algo", "")
     cls = agent_class(algo.split(",")[0] if several else algo) if "algo" in command else None
@@ -64,7 +62,7 @@ def read_request(
     flags = {k: v for k, v in parser.parse(argv).items() if k not in command}
     fields = fields_of(RunOptions) | (fields_of(cls) if cls else {})
     for name in (name for name in flags if name in fields and fields[name].takes(dict)):
-        inherited = earlier if isinstance(earlier := from_file.get(name), dict) else {}
+        inherited = from_file[name] if isinstance(from_file.get(name), dict) else {}
         flags[name] = inherited | parse_table(flag_for(name), flags[name])
     return Request(command, (from_file, flags), cls)
 
@@ -74,7 +72,7 @@ def _read_config(command: dict[str, Any]) -> dict[str, Any]:
     settings = config.read(path := Path(command["config"]))
     if path.with_name("spaces.json").exists():
         used = {name: value for name, value in settings.items() if name not in command}
-        for name in used.keys() & _HEAD:
+        for name in used.keys() & HEAD:
             used[name] = [str(used[name]), *str(used[name]).split(",")]  # a sweep splits it
         require_trusted(used, path, "trust" in command)
     return settings

@@ -9,7 +9,8 @@ from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.display import Display, warn
+from jaxrl_book.runs.options import HEAD, RunOptions
 from jaxrl_book.settings import fields_of
 
 if TYPE_CHECKING:
@@ -34,7 +35,6 @@ def _parser() -> Parser:
 
 def main(argv: list[str]) -> None:
     request = read_request(argv, _parser, several=True)
-    from jaxrl_book.runs.display import Display
     from jaxrl_book.sweeps.grid import Sweep
     from jaxrl_book.sweeps.training import run_sweep
 
@@ -57,7 +57,7 @@ def main(argv: list[str]) -> None:
         swept = run_sweep(sweep, path, Display(), jobs, trust)
     except KeyboardInterrupt:
         if (path / "sweep.json").exists():
-            Display().warn(f"To go on: {resume}")
+            warn(f"To go on: {resume}")
         raise
     _print_table(swept.results)
     print(f"Saved in {path / 'results.csv'}. For curves: python -m jaxrl_book.plot {again}")
@@ -69,7 +69,7 @@ def _parts(request: Request) -> tuple[dict[str, Any], dict[str, Any], dict[str, 
     from jaxrl_book.sweeps.grid import seeds_from
 
     from_file, flags = map(dict, request.layers)
-    head = {name: request.command.get(name, "default") for name in ("algo", "env", "preset")}
+    head = {name: request.command.get(name, "default") for name in HEAD}
     first_seed = flags.pop("seed", from_file.pop("seed", 0))
     seeds = seeds_from(first_seed, request.command.get("seeds", _DEFAULT_SEEDS))
 

@@ -12,7 +12,8 @@ from jaxrl_book.cli.flags import Parser, flag_for
 from jaxrl_book.cli.request import Request, read_request
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.algorithms import preset_names
-from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.display import Display, warn
+from jaxrl_book.runs.options import HEAD, RunOptions
 from jaxrl_book.runs.storage.files import unused_path
 from jaxrl_book.settings import parsing
 
@@ -46,27 +47,25 @@ def main(argv: list[str]) -> None:
 def _start(request: Request) -> None:
     # Late, so that --help does not wait for the runners.
     from jaxrl_book.runs import launch
-    from jaxrl_book.runs.display import Display
     from jaxrl_book.runs.plan import make_plan
 
     request.require("algo", "env")
-    command, display = request.command, Display()
+    command = request.command
     if "coordinator" in command:
         request.require("out")
     _set_up_devices(command, request.layers[0] | request.layers[1])
     preset = command.get("preset", "default")
-    plan = make_plan(command["algo"], command["env"], preset, request.layers, display.warn)
+    plan = make_plan(command["algo"], command["env"], preset, request.layers, warn)
     out = command.get("out") or _new_folder(plan.algo, command["env"])
     again = _resume_command(out, command)
-    launch.start(plan, out, display, **_tuning(), command=again)
+    launch.start(plan, out, Display(), **_tuning(), command=again)
 
 
 def _resume(request: Request) -> None:
     from jaxrl_book.runs import launch
-    from jaxrl_book.runs.display import Display
 
     command, flags = request.command, request.layers[1]
-    for name in ("algo", "env", "preset", "config", "out"):
+    for name in (*HEAD, "config", "out"):
         if name in command:
             raise InputError(f"--resume takes everything from the run folder; leave out --{name}")
     folder = launch.own_folder(command["resume"], command.get("process_id", 0))
@@ -86,9 +85,8 @@ def _tuning() -> dict[str, Any]:
 
 def _resume_command(path: str | Path, command: dict[str, Any]) -> str:
     words = ["python", "-m", "jaxrl_book.train", "--resume", Path(path).expanduser().absolute()]
-    words += [
-        word for name in _CLUSTER if name in command for word in (flag_for(name), command[name])
-    ]
+    for name in (name for name in _CLUSTER if name in command):
+        words += [flag_for(name), command[name]]
     if "trust" in command:
         words.append("--trust")
     return shlex.join(map(str, words))

@@ -172,9 +172,8 @@ class Actor:
         if first is None or len(first) != rows:
             return self._agent.initial_carry(spec, rows), np.ones(rows, bool)
         if first.any():
-            return select_streams(
-                jnp.asarray(first), self._agent.initial_carry(spec, rows), self._carry
-            ), first
+            fresh = self._agent.initial_carry(spec, rows)
+            return select_streams(jnp.asarray(first), fresh, self._carry), first
         return self._carry, first
 
 

@@ -58,13 +58,13 @@ def export_policy(agent: Agent, policy: Policy, codec: Codec) -> jax.export.Expo
 
     obs = nest(codec.observation, lambda space: batch_of(space["shape"], space["dtype"]))
     past = batch_of((), "float32"), batch_of((), "bool"), batch_of(start.shape, "float32")
+    inputs: tuple[Any, ...] = (obs,)
     with platform.assuming("gpu"):  # plain products and convolutions, which every platform has
-        inputs: tuple[Any, ...]
-        function, inputs = (
-            (act, (obs, *past)) if history_read(agent, policy) else (act_afresh, (obs,))
-        )
+        if remembers := history_read(agent, policy):
+            inputs += past
         if codec.masks in ("info", "method"):
             inputs += (batch_of([sum(policy.spec.discrete().factors)], "bool"),)
+        function: Any = act if remembers else act_afresh
         exported = jax.export.export(jax.jit(jax.vmap(function)), platforms=PLATFORMS)(*inputs)
     portable = mlir.serialize_portable_artifact(exported.mlir_module(), STABLEHLO_VERSION, True)
     return dataclasses.replace(exported, mlir_module_serialized=portable)

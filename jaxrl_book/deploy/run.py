@@ -1,8 +1,7 @@
 """A run as Python sees it: loaded from its folder."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +17,9 @@ from jaxrl_book.envs.infos import logged_names
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners import evaluation
-from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.display import warn
 from jaxrl_book.runs.options import MOST_EPISODES, RunOptions
-from jaxrl_book.runs.saved import (
-    describe_edit,
-    edits,
-    saved_settings,
-    saved_source,
-    trained_settings,
-)
+from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage.files import as_path, require_replaceable, write_atomically
 from jaxrl_book.runs.storage.folder import CUT_COLUMN, RunFolder
 from jaxrl_book.runs.storage.state_files import shaped_like
@@ -82,17 +75,15 @@ class Run:
         checkpoint: str | int = "last",
         trust: bool = False,
     ) -> None:
-        folder.require_run()
-        trust = trust or source is not None  # which has just been trained on
+        # A run that comes with its `source` has just been trained here.
+        self._saved = SavedRun(folder, trust or source is not None)
+        self._env, self._source = env, source
         self.path: Path = folder.path
-        self.config: dict[str, Any] = trained_settings(folder)
+        self.config: dict[str, Any] = dict(self._saved.settings)
         self.summary: dict[str, Any] = folder.read_summary()
-        self.agent, self._options = saved_settings(folder, agent, env_kwargs, trust)
-        self.codec, warn = folder.read_codec(), Display().warn
-        self._find_source: Callable[[], Source] = lambda: (
-            source or saved_source(folder, self._options, env, warn, trust)
-        )
-        arrays = folder.checkpoints.read_arrays(checkpoint, warn)
+        self.agent, self._options = self._saved.agent_and_options(agent, env_kwargs)
+        self.codec = folder.read_codec()
+        arrays = folder.checkpoints.read_arrays(checkpoint)
         like = jax.eval_shape(lambda: self.agent.init(jax.random.PRNGKey(0), self.codec.spec))
         self.state: TrainState = jax.device_put(shaped_like(like, "train", arrays, self.path))
         self._longest_episode = self.summary.get("longest_episode", 0)
@@ -102,9 +93,9 @@ class Run:
         logs = [_LogAsOpened(log, also, steps) for log in folder.logs]
         self._metrics, self._episodes, self._evaluations = logs
         if source is None:
-            for name, value in edits(folder).items():
-                warn(describe_edit(folder, name, value))
-        else:  # it has just trained, and may outlive its folder
+            for name in self._saved.edits:
+                warn(self._saved.describe_edit(name))
+        else:  # it may outlive its folder
             for log in logs:
                 with contextlib.suppress(InputError):  # which stops only those who ask for it
                     log.read()
@@ -126,9 +117,8 @@ class Run:
     ) -> Actor:
         """Greedy, or with `sample` as in training; but with chance `epsilon`, at random."""
         selection, batched = self._selection(sample, epsilon), convert("batched", batched, bool)
-        return Actor(
-            self.agent, self.state, self.codec, selection, RunOptions(seed=seed).seed, batched
-        )
+        seed = RunOptions(seed=seed).seed
+        return Actor(self.agent, self.state, self.codec, selection, seed, batched)
 
     def beliefs(self, obs: Any, *, action_mask: Any = None) -> Beliefs:
         """What the agent makes of one observation, or of a batch, as an episode's first."""
@@ -148,9 +138,10 @@ class Run:
         episodes = count("episodes", episodes, at_most=MOST_EPISODES)
         seed, selection = RunOptions(seed=seed).seed, self._selection(sample, epsilon)
         how = episodes, seed, selection, self._options.streams, self._longest_episode
-        played = evaluation.evaluate(self.agent, self.state.policy, self._source, *how).summary()
+        source = self._find_source()
+        played = evaluation.evaluate(self.agent, self.state.policy, source, *how).summary()
         if notice := evaluation.cut_notice(played):
-            Display().warn(notice)
+            warn(notice)
         return played
 
     def record(
@@ -167,12 +158,9 @@ class Run:
         With `beliefs`, what the agent makes of each observation is drawn beside it.
         """
         path, seed = as_path("path", path), RunOptions(seed=seed).seed
-        how = (
-            self._selection(sample, epsilon),
-            convert("beliefs", beliefs, bool),
-            self._longest_episode,
-        )
-        return videos.record(self.agent, self.state, self._source, path, seed, *how)
+        how = self._selection(sample, epsilon), convert("beliefs", beliefs, bool)
+        source, longest = self._find_source(), self._longest_episode
+        return videos.record(self.agent, self.state, source, path, seed, *how, longest)
 
     def export(self, path: str | Path) -> None:
         """Write the greedy policy, for `jax.export.deserialize`."""
@@ -192,9 +180,10 @@ class Run:
         selection.check(self.codec.spec)
         return selection
 
-    @cached_property
-    def _source(self) -> Source:
-        return self._find_source()
+    def _find_source(self) -> Source:
+        """Late, because an actor needs no environment, nor trust in its module."""
+        self._source = self._source or self._saved.source(self._options, self._env)
+        return self._source
 
     def __repr__(self) -> str:
         return f"Run({type(self.agent).__name__}, {int(self.state.steps):,} steps, {self.path})"

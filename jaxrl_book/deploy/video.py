@@ -14,7 +14,7 @@ from jaxrl_book.deploy.actor import beliefs_of
 from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.evaluation import ActionSelection, cut_notice, play
-from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.display import warn
 from jaxrl_book.runs.storage.files import require_place_for
 
 # A GIF is built in memory, so it keeps only the start of a long episode.
@@ -66,7 +66,7 @@ def record(
 
         played = play(agent, state.policy, env, seeds, selection, watch, longest)
     if notice := cut_notice(played.summary()):
-        Display().warn(notice)
+        warn(notice)
     return played.returns[0]
 
 

@@ -10,7 +10,7 @@ from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, BUILT_IN, Agent
 from jaxrl_book.errors import InputError, require, unknown
 from jaxrl_book.importing import import_module
-from jaxrl_book.runs.options import RunOptions
+from jaxrl_book.runs.options import HEAD, RunOptions
 from jaxrl_book.runs.storage import config
 from jaxrl_book.settings import fields_of
 from jaxrl_book.settings.parsing import canonical
@@ -36,11 +36,14 @@ def agent_class(algo: str) -> type[Agent]:
         raise InputError("this run's agent was given in Python; pass it again as agent=")
     if ":" in algo:
         module, _, name = algo.strip().partition(":")
-        if (cls := _inside(imported := import_module(module), name)) is None:
+        imported = import_module(module)
+        if (cls := _inside(imported, name)) is None:
             names = [name for name, thing in vars(imported).items() if _is_agent_class(thing)]
             raise unknown(f"class in {module}:", name, names)
-    elif (cls := {_letters(name): c for name, c in ALGORITHMS.items()}.get(_letters(algo))) is None:
-        raise unknown("algorithm", algo, ALGORITHMS)
+    else:
+        by_letters = {_letters(name): known for name, known in ALGORITHMS.items()}
+        if (cls := by_letters.get(_letters(algo))) is None:
+            raise unknown("algorithm", algo, ALGORITHMS)
     if not _is_agent_class(cls):
         raise InputError(f"{algo} is not a subclass of jaxrl_book.agents.Agent")
     if inspect.isabstract(cls):
@@ -59,7 +62,7 @@ def split(cls: type[Agent], layer: Layer) -> tuple[dict[str, Any], dict[str, Any
             if owners:
                 own = algo_name(cls) or cls.__name__
                 raise InputError(f"{own} has no setting {name!r}; it is for {', '.join(owners)}")
-            raise unknown("setting", name, [*for_agent, *for_run, "algo", "env", "preset"])
+            raise unknown("setting", name, [*for_agent, *for_run, *HEAD])
         if config.is_custom(value):
             raise InputError(f"this run's {name} was given in Python; pass it again from Python")
     return (

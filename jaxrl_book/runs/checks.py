@@ -1,14 +1,16 @@
 """What a plan is refused for, before anything compiles or is written."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
 
-from jaxrl_book.agents import unused_settings
+from jaxrl_book.agents import Agent, unused_settings
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.abstract_shapes import heeds_masks
 from jaxrl_book.runners.checks import check_layout
+from jaxrl_book.runners.layout import Layout
 from jaxrl_book.runs.storage.folder import METRIC_COLUMNS
 
 if TYPE_CHECKING:
@@ -37,21 +39,21 @@ def check(plan: "Plan") -> None:
     if taken := _RESERVED_COLUMNS.intersection(layout.abstract_shapes(agent).metric_names):
         raise InputError(f"metrics.csv has its own {min(taken)!r}; rename the agent's metric")
     if plan.chosen is not None:  # a run that has begun goes on as it is
-        _check_own_code(plan, plan.chosen)
+        check_own_code(agent, layout, plan.chosen)
 
 
-def _check_own_code(plan: "Plan", chosen: frozenset[str]) -> None:
+def check_own_code(agent: Agent, layout: Layout, chosen: Collection[str]) -> None:
     """Mistakes in an agent that would train without complaint, and give a wrong result."""
-    agent, name, spec = plan.agent, type(plan.agent).__name__, plan.source.codec.spec
+    name, spec = type(agent).__name__, layout.source.codec.spec
     has_own_update = not type(agent).update.__module__.startswith("jaxrl_book.")
     if agent.experience.is_asynchronous and has_own_update:
         raise InputError(
             f"{name}.update would never be called: its workers take the gradient of `loss`, and "
             f"`apply` applies it. Override those instead"
         )
-    if spec.has_action_mask and not heeds_masks(agent, plan.layout.abstract_shapes(agent).train):
+    if spec.has_action_mask and not heeds_masks(agent, layout.abstract_shapes(agent).train):
         raise InputError(
             f"{name}.act never reads timestep.action_mask, so it would take illegal actions. See "
             f"masked.rule_out, or give --no-action-masks"
         )
-    unused_settings.check(agent, spec, chosen, plan.options.num_envs)
+    unused_settings.check(agent, spec, chosen, layout.num_envs)

@@ -1,16 +1,23 @@
 """What a person sees during a run: a live bar in a terminal, plain lines in a pipe."""
 
-import collections
 import datetime
 import math
 import sys
 import time
+from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from jaxrl_book.formatting import significant
 
 _SECONDS_BETWEEN_LINES = 10.0
 _SPEED_WINDOW = 30  # updates of the display, which come about twice a second
+Notify = Callable[[str], None]
+
+
+def warn(message: str) -> None:
+    """Even a quiet run shows these."""
+    print(message, file=sys.stderr, flush=True)
 
 
 def describe_evaluation(summary: dict[str, Any], selection: object) -> list[str]:
@@ -25,17 +32,12 @@ class Display:
     def __init__(self, quiet: bool = False) -> None:
         self._quiet = quiet
         self._bar: Any = None
-        self._history: collections.deque[tuple[int, float]] = collections.deque(
-            maxlen=_SPEED_WINDOW
-        )
+        self._history: deque[tuple[int, float]] = deque(maxlen=_SPEED_WINDOW)
         self._last_line = -math.inf
 
     def say(self, message: str) -> None:
         if not self._quiet:
             print(message, flush=True)
-
-    def warn(self, message: str) -> None:
-        print(message, file=sys.stderr, flush=True)
 
     def show(self, steps: int, total: int, mean_return: float) -> None:
         now = time.monotonic()

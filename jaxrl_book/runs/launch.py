@@ -13,19 +13,11 @@ from jaxrl_book.errors import InputError
 from jaxrl_book.formatting import significant
 from jaxrl_book.runners.evaluation import cut_notice
 from jaxrl_book.runs.algorithms import split
-from jaxrl_book.runs.display import Display, describe_evaluation
+from jaxrl_book.runs.display import Display, describe_evaluation, warn
 from jaxrl_book.runs.options import RESUMABLE, RunOptions
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.resuming import latest_checkpoint
-from jaxrl_book.runs.saved import (
-    changed_objects,
-    describe_edit,
-    edits,
-    require_same_environment,
-    saved_settings,
-    saved_source,
-    trained_settings,
-)
+from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.session import Session
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
@@ -33,7 +25,7 @@ from jaxrl_book.runs.storage.folder import RunFolder, locked
 from jaxrl_book.runs.trend import late_rise
 from jaxrl_book.runs.watching import Watchers
 
-_NOBODY = Watchers()
+_NO_WATCHERS = Watchers()
 _MAY_CHANGE = (*RESUMABLE, "horizon")
 
 
@@ -50,29 +42,29 @@ def start(
     plan: Plan,
     path: str | Path,
     display: Display,
-    watchers: Watchers = _NOBODY,
+    watchers: Watchers = _NO_WATCHERS,
     once_checked: Callable[[Plan], None] = lambda _: None,
     command: str | None = None,
 ) -> None:
     """`command` is how to resume from a shell, for a run that was started from one."""
     folder = own_folder(path)
     folder.require_free()
-    plan = plan.with_trained_start(display.warn)
+    plan = plan.with_trained_start()
     plan.check()
     once_checked(plan)
     with locked(folder.path):
         folder.require_free()
         plan.write_setup(folder)
         _announce(plan, folder, display)
-        Session([plan], [folder], [None], display, watchers, command or _call(plan, path)).run()
-    _report(plan, folder, display, path, command)
+        Session([(plan, folder, None)], display, watchers, command or _call(plan, path)).run()
+    _report(plan, path, display, command)
 
 
 def resume(
     path: str | Path,
     changes: dict[str, Any],
     display: Display,
-    watchers: Watchers = _NOBODY,
+    watchers: Watchers = _NO_WATCHERS,
     agent: Agent | None = None,
     env: Any = None,
     once_checked: Callable[[Plan], None] = lambda _: None,
@@ -80,10 +72,9 @@ def resume(
     trust: bool = False,
 ) -> Plan:
     folder = own_folder(path)
-    folder.require_run()
-    edited, changes = edits(folder), dict(changes)
-    agent, options = saved_settings(folder, agent, changes.pop("env_kwargs", None), trust)
-    changes = {name: edited.pop(name) for name in _MAY_CHANGE if name in edited} | changes
+    saved, changes = SavedRun(folder, trust), dict(changes)
+    agent, options = saved.agent_and_options(agent, changes.pop("env_kwargs", None))
+    changes = {name: x for name, x in saved.edits.items() if name in _MAY_CHANGE} | changes
     for_agent, for_run = split(type(agent), changes)
     if fixed := [name for name in changes if name not in _MAY_CHANGE]:
         raise InputError(
@@ -92,33 +83,32 @@ def resume(
         )
     if (processes := folder.read_summary().get("processes")) not in (None, jax.process_count()):
         raise InputError(f"this run has {processes} process(es); resume it with as many")
-    source = saved_source(folder, options, env, display.warn, trust)
+    source = saved.source(options, env)
     if env is not None:
-        require_same_environment(folder, source, options.backend)
+        saved.require_same_environment(source)
     agent, resumed = agent.replace(**for_agent), options.replace(**for_run)
     if agent.horizon is None:
         agent = agent.replace(horizon=resumed.steps)
-    plan = Plan(agent, resumed, source, trained_settings(folder)["preset"])
+    plan = Plan(agent, resumed, source, saved.settings["preset"])
     plan.check()
     once_checked(plan)
     with locked(folder.path):
-        checkpoint = latest_checkpoint(folder, display)
+        checkpoint = latest_checkpoint(folder)
         if checkpoint and plan.options.steps < min(checkpoint.steps, options.steps):
             raise InputError(
                 f"steps is the new total, and this run has already taken {checkpoint.steps:,}"
             )
         if checkpoint and _asks_for_more(options, for_run.keys(), resumed, checkpoint.steps):
             checkpoint = Checkpoint(checkpoint.path, checkpoint.manifest | {"stopped_by": None})
-        plan = plan if checkpoint else plan.with_trained_start(display.warn)
-        for name, value in edited.items():
-            display.warn(f"{describe_edit(folder, name, value)} For that, see --init-from.")
-        for difference in changed_objects(folder, plan.objects()):
-            display.warn(difference)
+        plan = plan if checkpoint else plan.with_trained_start()
+        for name in (name for name in saved.edits if name not in _MAY_CHANGE):
+            warn(f"{saved.describe_edit(name)} For that, see --init-from.")
+        for name, then in saved.changed_objects(plan.objects()).items():
+            what = f"{name} ({then.name})"
+            warn(f"The code or values of {what} are not those that this run began with.")
         _announce(plan, folder, display)
-        Session(
-            [plan], [folder], [checkpoint], display, watchers, command or _call(plan, path)
-        ).run()
-    _report(plan, folder, display, path, command)
+        Session([(plan, folder, checkpoint)], display, watchers, command or _call(plan, path)).run()
+    _report(plan, path, display, command)
     return plan
 
 
@@ -154,14 +144,13 @@ def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
     if plan.start:
         display.say(f"Starting from the weights of {plan.start.origin}.")
     for warning in plan.warnings():
-        display.warn(warning)
+        warn(warning)
     for notice in plan.notices():
         display.say(notice)
 
 
-def _report(
-    plan: Plan, folder: RunFolder, display: Display, path: str | Path, command: str | None
-) -> None:
+def _report(plan: Plan, path: str | Path, display: Display, command: str | None) -> None:
+    folder = own_folder(path)
     summary = folder.read_summary()
     if "stopped_by" in summary:
         display.say(f"Stopped by {summary['stopped_by']}.")
@@ -173,7 +162,7 @@ def _report(
         line, *infos = describe_evaluation(evaluation, plan.options.eval_selection)
         display.say("\n".join([f"Evaluation: mean return {line}.", *infos]))
         if notice := cut_notice(evaluation):
-            display.warn(notice)
+            warn(notice)
     if (best := summary.get("best_evaluation")) and best["env_steps"] != summary["env_steps"]:
         display.say(
             f"The best evaluation was {significant(best['mean_return'])}, at step "

@@ -1,6 +1,5 @@
 """The settings of a run that are not the agent's."""
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 from jaxrl_book.envs import resolve
@@ -8,105 +7,79 @@ from jaxrl_book.envs.sources import Source
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.evaluation import ActionSelection
+from jaxrl_book.runs.display import Notify
 from jaxrl_book.runs.storage import config
 from jaxrl_book.settings import MAIN, Settings, groups_of, setting
 
+HEAD = ("algo", "env", "preset")  # what a config holds besides the agent's and the run's settings
 MOST_EPISODES = 10**6
-_ENVIRONMENT, _PARALLELISM, _EVALUATION = "Environment", "Actors and devices", "Evaluation"
 
 
-class RunOptions(Settings, group="Logs and checkpoints"):
+class _Main(Settings, group=MAIN):
     steps: int = setting(
-        500_000, "Agent steps, summed over all environments.", group=MAIN, at_least=1, at_most=2**60
+        500_000, "Agent steps, summed over all environments.", at_least=1, at_most=2**60
     )
-    seed: int = setting(0, "Seed of everything random.", group=MAIN, at_least=0)
-    backend: Literal["gymnax", "envpool", "gymnasium", "jax"] | None = setting(
-        None,
-        "Simulator. none takes the first of these that has the environment.",
-        group=_ENVIRONMENT,
-    )
+    seed: int = setting(0, "Seed of everything random.", at_least=0)
     num_envs: int = setting(
-        8,
-        "Environments, for each actor if there are actors.",
-        group=MAIN,
-        at_least=1,
-        at_most=2**20,
+        8, "Environments, for each actor if there are actors.", at_least=1, at_most=2**20
     )
+
+
+class _Environment(Settings, group="Environment"):
+    backend: Literal["gymnax", "envpool", "gymnasium", "jax"] | None = setting(
+        None, "Simulator. none takes the first of these that has the environment."
+    )
+    env_kwargs: dict[str, Any] | None = setting(None, "Arguments for the environment.")
+    max_episode_steps: int | None = setting(
+        None, "Time limit. none keeps the environment's own.", at_least=1
+    )
+    action_masks: bool | None = setting(
+        None, "Take only legal actions. none does if the environment says which they are."
+    )
+    obs_axes: str | None = setting(
+        None, "How to read an image: HWC, CHW, SCHW or flat; in a Dict, name=AXES. none guesses."
+    )
+    info_keys: tuple[str, ...] = setting(
+        (), "Entries of info to log at the end of each episode, besides is_success."
+    )
+    full_action_set: bool = setting(False, "Atari: all 18 actions, and not only the game's own.")
+    sticky_actions: float | None = setting(
+        None, "Atari: chance that an action repeats. none follows the name.", at_least=0, at_most=1
+    )
+    life_loss: bool | None = setting(
+        None, "Atari: a lost life ends the episode, for learning only. none is true."
+    )
+
+
+class _Parallelism(Settings, group="Actors and devices"):
     actors: int | None = setting(
-        None,
-        "Actor threads, or the workers of an asynchronous agent.",
-        group=_PARALLELISM,
-        at_least=1,
-        at_most=1_024,
+        None, "Actor threads, or the workers of an asynchronous agent.", at_least=1, at_most=1_024
     )
     env_processes: int = setting(
         0,
         "Subprocesses that share the gymnasium environments, for each actor. 0 steps them here.",
-        group=_PARALLELISM,
         at_least=0,
         at_most=1_024,
     )
     lockstep: bool = setting(
-        False,
-        "Actor threads take turns in a fixed order, so that the run is deterministic.",
-        group=_PARALLELISM,
+        False, "Actor threads take turns in a fixed order, so that the run is deterministic."
     )
     max_lag: int = setting(
         1,
         "Rounds by which an actor thread may run ahead of the learner; also its queue's bound.",
-        group=_PARALLELISM,
         at_least=1,
         at_most=1_000,
         needs={"lockstep": (False,), "actors": (...,)},
     )
     devices: int = setting(
-        1,
-        "Devices that share each update, in each process.",
-        group=_PARALLELISM,
-        at_least=1,
-        at_most=256,
+        1, "Devices that share each update, in each process.", at_least=1, at_most=256
     )
     replay_on: Literal["auto", "device", "host"] = setting(
-        "auto",
-        "Where replay lives. auto is the device if it fits there, and else host memory.",
-        group=_PARALLELISM,
+        "auto", "Where replay lives. auto is the device if it fits there, and else host memory."
     )
-    env_kwargs: dict[str, Any] | None = setting(
-        None, "Arguments for the environment.", group=_ENVIRONMENT
-    )
-    max_episode_steps: int | None = setting(
-        None, "Time limit. none keeps the environment's own.", group=_ENVIRONMENT, at_least=1
-    )
-    action_masks: bool | None = setting(
-        None,
-        "Take only legal actions. none does if the environment says which they are.",
-        group=_ENVIRONMENT,
-    )
-    obs_axes: str | None = setting(
-        None,
-        "How to read an image: HWC, CHW, SCHW or flat; in a Dict, name=AXES. none guesses.",
-        group=_ENVIRONMENT,
-    )
-    info_keys: tuple[str, ...] = setting(
-        (),
-        "Entries of info to log at the end of each episode, besides is_success.",
-        group=_ENVIRONMENT,
-    )
-    full_action_set: bool = setting(
-        False, "Atari: all 18 actions, and not only the game's own.", group=_ENVIRONMENT
-    )
-    sticky_actions: float | None = setting(
-        None,
-        "Atari: chance that an action repeats. none follows the name.",
-        group=_ENVIRONMENT,
-        at_least=0,
-        at_most=1,
-    )
-    life_loss: bool | None = setting(
-        None,
-        "Atari: a lost life ends the episode, for learning only. none is true.",
-        group=_ENVIRONMENT,
-    )
+
+
+class _Files(Settings, group="Logs and checkpoints"):
     log_every: int | None = setting(
         None, "Steps between rows of metrics.csv. none is a hundredth of the run.", at_least=1
     )
@@ -116,41 +89,32 @@ class RunOptions(Settings, group="Logs and checkpoints"):
     checkpoint_seconds: float = setting(300.0, "Seconds between checkpoints.", above=0)
     keep_checkpoints: int = setting(2, "Newest checkpoints kept, besides the best.", at_least=1)
     save_replay: bool = setting(True, "Put replay in checkpoints; without it a resume refills it.")
-    eval_episodes: int = setting(
-        10,
-        "Episodes in each evaluation. One ends the run.",
-        group=_EVALUATION,
-        at_least=0,
-        at_most=MOST_EPISODES,
-    )
-    eval_every: int | None = setting(
-        None,
-        "Steps between evaluations, each of which saves its policy.",
-        group=_EVALUATION,
-        at_least=1,
-    )
-    eval_sample: bool = setting(
-        False, "Evaluate by acting as in training, and not greedily.", group=_EVALUATION
-    )
-    eval_epsilon: float = setting(
-        0.0,
-        "Chance of a uniformly random action in an evaluation.",
-        group=_EVALUATION,
-        at_least=0,
-        at_most=1,
-    )
-    stop_at_return: float | None = setting(
-        None,
-        "Stop once an evaluation's mean reaches this; without eval_every, once the mean of the "
-        "last 20 training episodes does.",
-        group=_EVALUATION,
-    )
     init_from: str | None = setting(None, "Start from this run folder's weights and normalisers.")
     init_checkpoint: str = setting(
         "last", "Which of its checkpoints: best, last or a step.", needs={"init_from": (...,)}
     )
     tensorboard: bool = setting(False, "Also log to TensorBoard, in the run folder.")
 
+
+class _Evaluation(Settings, group="Evaluation"):
+    eval_episodes: int = setting(
+        10, "Episodes in each evaluation. One ends the run.", at_least=0, at_most=MOST_EPISODES
+    )
+    eval_every: int | None = setting(
+        None, "Steps between evaluations, each of which saves its policy.", at_least=1
+    )
+    eval_sample: bool = setting(False, "Evaluate by acting as in training, and not greedily.")
+    eval_epsilon: float = setting(
+        0.0, "Chance of a uniformly random action in an evaluation.", at_least=0, at_most=1
+    )
+    stop_at_return: float | None = setting(
+        None,
+        "Stop once an evaluation's mean reaches this; without eval_every, once the mean of the "
+        "last 20 training episodes does.",
+    )
+
+
+class RunOptions(_Main, _Environment, _Parallelism, _Files, _Evaluation):
     def validate(self) -> None:
         if taken := {"env_steps", "return", "length"} & set(self.info_keys):
             raise InputError(f"episodes.csv has its own {min(taken)!r}; rename it in info")
@@ -196,14 +160,13 @@ def setting_groups(agent_class: type | None) -> dict[str, list[str]]:
 def resolve_env(
     env: Any,
     options: RunOptions,
-    threaded: bool,
-    notify: Callable[[str], None],
+    threaded: bool = False,
+    notify: Notify = lambda _: None,
     saved: Codec | None = None,
 ) -> Source:
     """A `saved` run reads its observations as it always did."""
-    if isinstance(env, str) and env == config.CUSTOM:
+    if config.is_custom(env):
         raise InputError("this run's environment was given in Python; pass it again as env=")
     chosen = {name: getattr(options, name) for name in resolve.SETTINGS}
-    return resolve.resolve(
-        env, resolve.EnvOptions(**chosen, threaded=threaded, saved=saved), notify
-    )
+    env_options = resolve.EnvOptions(**chosen, threaded=threaded, saved=saved)
+    return resolve.resolve(env, env_options, notify)

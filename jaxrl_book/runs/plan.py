@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,7 +11,6 @@ import numpy as np
 
 from jaxrl_book import presets
 from jaxrl_book.agents import BUILT_IN, Agent
-from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.backend import hardware
 from jaxrl_book.core.experience import Experience
 from jaxrl_book.envs import obs_options
@@ -22,15 +21,14 @@ from jaxrl_book.runners.layout import Layout
 from jaxrl_book.runners.memory import describe_replay
 from jaxrl_book.runs import checks
 from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
+from jaxrl_book.runs.display import Notify
 from jaxrl_book.runs.options import RESUMABLE, RunOptions, resolve_env, setting_groups
-from jaxrl_book.runs.storage import config
+from jaxrl_book.runs.storage import config, migrate
 from jaxrl_book.runs.storage.folder import Origin, RunFolder
 from jaxrl_book.runs.trained_start import TrainedStart
 from jaxrl_book.runs.trust import remember_as_own
 from jaxrl_book.settings import Settings, fields_of
 from jaxrl_book.settings.parsing import canonical, to_text
-
-Notify = Callable[[str], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +56,11 @@ class Plan:
         lag = 0 if o.lockstep else o.max_lag
         return Layout(self.source, o.num_envs, o.actors, o.devices, lag, o.replay_on, self.start)
 
-    def with_trained_start(self, notify: Notify, start: TrainedStart | None = None) -> "Plan":
+    def with_trained_start(self, start: TrainedStart | None = None) -> "Plan":
         """For a run with no checkpoint yet: read what `init_from` names, and check that it fits."""
         if (path := self.options.init_from) is None or self.start:
             return self
-        start = start or TrainedStart.of_folder(path, self.options.init_checkpoint, notify)
+        start = start or TrainedStart.of_folder(path, self.options.init_checkpoint)
         chosen = self.agent.in_effect() if self.chosen is None else self.chosen
         agent, source = start.adapt(self.agent, self.source, chosen)
         notes = self.notes + _describe_changes("As in the trained run", self.agent, agent)
@@ -73,10 +71,6 @@ class Plan:
 
     def to_config(self) -> dict[str, Any]:
         """What `config.toml` holds."""
-        return dict(self._config)
-
-    @functools.cached_property
-    def _config(self) -> dict[str, Any]:
         options = _savable(self.options, self.options.in_effect())
         if self.layout.is_compiled or self.agent.experience.is_asynchronous:
             options.pop("max_lag", None)
@@ -96,29 +90,17 @@ class Plan:
         return marked | ({} if cls in BUILT_IN else {"algo": cls})
 
     def write_setup(self, folder: RunFolder) -> None:
-        objects = {name: fingerprint(thing) for name, thing in self.objects().items()}
-        remember_as_own(settings := self.to_config())
-        origin = Origin(settings, objects, self.source.identity, {})
+        settings, objects = self.to_config(), self.objects()
+        remember_as_own(settings)
+        fingerprints = {name: fingerprint(thing) for name, thing in objects.items()}
+        old_digests = {name: migrate.digest_in_0_2_0(thing) for name, thing in objects.items()}
+        origin = Origin(settings, fingerprints, old_digests, self.source.identity, {})
         folder.write_setup(self.source.codec, origin, setting_groups(type(self.agent)))
 
     def changes(self) -> dict[str, Any]:
         """The settings that a resume may have changed, as `config.toml` holds them."""
         options = {name: getattr(self.options, name) for name in RESUMABLE}
         return _savable(self.options, options) | {"horizon": self.agent.horizon}
-
-    def schedules_at(self, steps: int) -> str:
-        horizon = self.agent.horizon or self.options.steps
-        progress = min(steps / horizon, 1.0)
-        words = f"Schedules are at {progress:.0%} of their horizon of {horizon:,} steps"
-        if isinstance(self.agent.optimizer, str):
-            words += (
-                f", where the learning rate is {float(optimizer.rate(self.agent, progress)):.3g}"
-            )
-        if horizon < self.options.steps:
-            return (
-                f"{words}. To stretch them over the whole run, set horizon to {self.options.steps}."
-            )
-        return f"{words}."
 
     def warnings(self) -> list[str]:
         """Settings that are allowed, but will not do what they seem to."""
@@ -129,16 +111,9 @@ class Plan:
                 f"The learning rate is 0 from step {agent.horizon:,} on, so no weight will move "
                 f"after that. To go on learning, give --horizon {self.options.steps}."
             )
-        return found + [card for card in [hardware.unused_card()] if card]
-
-    def _agent_config(self) -> dict[str, Any]:
-        """A Python object that is the class's own default comes back with the class."""
-        fields, values = fields_of(type(self.agent)), self.agent.in_effect()
-        return {
-            name: value
-            for name, value in _savable(self.agent, values).items()
-            if not (config.is_custom(value) and values[name] is fields[name].default)
-        }
+        if unused_gpu := hardware.unused_card():
+            found.append(unused_gpu)
+        return found
 
     def notices(self) -> list[str]:
         needs = self.agent.experience.replay
@@ -151,6 +126,15 @@ class Plan:
                 f"The run ends within warmup_steps ({needs.warmup:,}), so it will not learn."
             )
         return [notice for notice in notices if notice]
+
+    def _agent_config(self) -> dict[str, Any]:
+        """A Python object that is the class's own default comes back with the class."""
+        fields, values = fields_of(type(self.agent)), self.agent.in_effect()
+        return {
+            name: value
+            for name, value in _savable(self.agent, values).items()
+            if not (config.is_custom(value) and values[name] is fields[name].default)
+        }
 
 
 def _savable(settings: Settings, values: dict[str, Any]) -> dict[str, Any]:

@@ -21,22 +21,15 @@ from jaxrl_book.runs.storage.folder import CUT_COLUMN, EPISODE_COLUMNS, METRIC_C
 RECENT_EPISODES = 100
 _SHOWN_EPISODES = 20  # a hundred Atari games can be most of a run
 _LIBRARIES = "jaxrl-book jax jaxlib flax optax orbax-checkpoint gymnax gymnasium envpool ale-py"
-_FRESH = {
-    "env_steps": 0,
-    "updates": 0,
-    "wall_seconds": 0.0,
-    "compile_seconds": 0.0,
-    "steady_steps": 0,
-    "steady_seconds": 0.0,
-    "stopped_by": None,
-    "final": False,
-}
+_FRESH = {"env_steps": 0, "wall_seconds": 0.0, "stopped_by": None, "final": False}
+_COUNTERS = {"updates": 0, "compile_seconds": 0.0, "steady_steps": 0, "steady_seconds": 0.0}
 
 
 class Recorder:
-    """`started` is the `time.monotonic()` at which this sitting began.
+    """`started` is the `time.monotonic()` at which this session began.
 
     `saved_steps` is the step of the last checkpoint that the run could be resumed from.
+    The steady `counters` leave out the chunk that compiled.
     """
 
     def __init__(
@@ -49,20 +42,18 @@ class Recorder:
     ) -> None:
         self.plan, self.folder = plan, folder
         past: dict[str, Any] = _FRESH | (resumed.manifest if resumed else {})
-        self.steps, self._updates = past["env_steps"], past["updates"]
+        self.steps = past["env_steps"]
+        self.counters = {name: past.get(name, zero) for name, zero in _COUNTERS.items()}
         self.saved_steps = self.steps if resumed else None
         self._origin = started - past["wall_seconds"]
-        self._compile_seconds = past["compile_seconds"]
-        self._steady_steps, self.steady_seconds = past["steady_steps"], past["steady_seconds"]
-        self._metrics = folder.metrics
-        self._episodes = folder.episodes
+        self._metrics, self._episodes = folder.metrics, folder.episodes
         until = self.steps if resumed else -1
         self._metrics.keep_until(until, METRIC_COLUMNS + metric_names)
         episodes = self._episodes.keep_until(until, EPISODE_COLUMNS)
         self.longest_episode = int(episodes["length"].max(initial=0))
         self.stopped_by: str | None = past["stopped_by"]
         self._was_final = past["final"]
-        # The policy that an earlier sitting ended with must have its chance to be the best.
+        # The policy that an earlier session ended with must have its chance to be the best.
         is_unscored = bool(plan.options.eval_every) and past["final"] and "evaluation" not in past
         self._evaluated_steps = -1 if is_unscored else self.steps
         if plan.options.eval_every or folder.evaluations.path.exists():
@@ -103,11 +94,7 @@ class Recorder:
     def steps_to_next_stop(self) -> int:
         """Until the next row, checkpoint, evaluation or the end, whichever comes first."""
         options = self.plan.options
-        periods = [
-            period
-            for period in (options.log_every, options.checkpoint_every, options.eval_every)
-            if period
-        ]
+        periods = filter(None, (options.log_every, options.checkpoint_every, options.eval_every))
         return min([options.steps - self.steps, *(p - self.steps % p for p in periods)])
 
     def checkpoint_due(self) -> bool:
@@ -133,12 +120,11 @@ class Recorder:
         if played is None:
             return
         episodes = zip(played.returns, played.lengths, played.infos, played.cut, strict=True)
-        self.folder.evaluations.append(
-            [
-                _row(Episode(self.steps, score, length, info)) | ({CUT_COLUMN: 1} if cut else {})
-                for score, length, info, cut in episodes
-            ]
-        )
+        rows = [
+            _row(Episode(self.steps, score, length, info)) | ({CUT_COLUMN: 1} if cut else {})
+            for score, length, info, cut in episodes
+        ]
+        self.folder.evaluations.append(rows)
         self.folder.evaluations.commit()
         self.played = played
         if self._board is not None:
@@ -146,15 +132,15 @@ class Recorder:
 
     def add(self, report: Report, seconds: float, compiling: bool) -> None:
         if compiling:
-            self._compile_seconds += seconds
+            self.counters["compile_seconds"] += seconds
         else:
-            self._steady_steps += report.steps - self.steps
-            self.steady_seconds += seconds
+            self.counters["steady_steps"] += report.steps - self.steps
+            self.counters["steady_seconds"] += seconds
         period = self.plan.options.log_every or 1
         self._is_row_due = report.steps // period > self.steps // period
         if report.steps != self.steps:
             self.played, self._was_final = None, False
-        self.steps, self._updates = report.steps, report.updates
+        self.steps, self.counters["updates"] = report.steps, report.updates
         self._episodes.append([_row(episode) for episode in report.episodes])
         self._unseen.difference_update(*(episode.info for episode in report.episodes))
         self._recent.extend(episode.score for episode in report.episodes)
@@ -170,10 +156,8 @@ class Recorder:
     def save(self, snapshot: Snapshot, for_evaluation: bool = False) -> None:
         """An evaluation needs only the policy, so it does not pay for writing replay."""
         checkpoints, options = self.folder.checkpoints, self.plan.options
-        outcome: dict[str, Any] = {
-            "final": self.done or self._was_final,
-            "stopped_by": self.stopped_by,
-        }
+        is_final = self.done or self._was_final
+        outcome: dict[str, Any] = {"final": is_final, "stopped_by": self.stopped_by}
         if self.returns is not None:
             outcome["evaluation"] = float(np.mean(self.returns))
         if self.saved_steps == self.steps:
@@ -183,22 +167,18 @@ class Recorder:
         resumable = self.done or not (for_evaluation and has_replay)
         self._metrics.commit()
         self._episodes.commit()
-        record = {
-            **self._counters(),
-            "steady_steps": self._steady_steps,
-            "steady_seconds": self.steady_seconds,
-            "rows": {log.path.name: log.rows for log in self.folder.logs},
-            "resumable": resumable,
-        }
+        rows = {log.path.name: log.rows for log in self.folder.logs}
+        record = {"wall_seconds": self._wall_seconds(), "rows": rows, "resumable": resumable}
         with_replay = resumable and options.save_replay and self.steps > 0
-        checkpoints.save(snapshot, with_replay, record | outcome)
+        checkpoints.save(snapshot, with_replay, self.counters | record | outcome)
         if resumable:
             self.saved_steps = self.steps
         checkpoints.keep_only(options.keep_checkpoints)
 
     def summarize(self, status: str, **more: Any) -> None:
-        speed = self._steady_steps / self.steady_seconds if self.steady_seconds else None
-        counters = self._counters()
+        counters = self.counters | {"wall_seconds": self._wall_seconds()}
+        steps, seconds = counters.pop("steady_steps"), counters.pop("steady_seconds")
+        speed = steps / seconds if steps else self.steps / counters["wall_seconds"]
         if self.stopped_by is not None:
             more["stopped_by"] = self.stopped_by
         if best := self.folder.checkpoints.best():
@@ -213,7 +193,7 @@ class Recorder:
                 "env_steps": self.steps,
                 "checkpoint_steps": self.saved_steps,
                 **counters,
-                "steps_per_second": speed or self.steps / counters["wall_seconds"],
+                "steps_per_second": speed,
                 "episodes": self._episodes.rows,
                 "longest_episode": int(self.longest_episode),
                 "mean_return": self.mean_return if self._recent else None,
@@ -228,17 +208,13 @@ class Recorder:
         if self._board is not None:
             self._board.close()
 
-    def _counters(self) -> dict[str, Any]:
-        return {
-            "updates": self._updates,
-            "wall_seconds": time.monotonic() - self._origin,
-            "compile_seconds": self._compile_seconds,
-        }
+    def _wall_seconds(self) -> float:
+        return time.monotonic() - self._origin
 
     def _write_row(self) -> dict[str, float]:
         now, (steps_before, then) = time.monotonic(), self._last_row
         speed = (self.steps - steps_before) / (now - then)
-        head = self.steps, self._updates, now - self._origin, speed
+        head = self.steps, self.counters["updates"], now - self._origin, speed
         row = dict(zip(METRIC_COLUMNS, (*head, self._episodes.rows, self.mean_return), strict=True))
         row |= {name: float(s / n) if n else float("nan") for name, (s, n) in self._sums.items()}
         self._metrics.append([row])

@@ -4,10 +4,11 @@ import itertools
 
 import jax
 
+from jaxrl_book.agents.parts import optimizer
 from jaxrl_book.backend import hardware
 from jaxrl_book.backend.cluster import gather
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.display import Display, warn
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.storage import migrate
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
@@ -16,13 +17,11 @@ from jaxrl_book.runs.storage.folder import RunFolder
 _COMPARED = 2  # a kill leaves the processes of a cluster at most one checkpoint apart
 
 
-def latest_checkpoint(
-    folder: RunFolder, display: Display, in_sweep: bool = False
-) -> Checkpoint | None:
+def latest_checkpoint(folder: RunFolder, in_sweep: bool = False) -> Checkpoint | None:
     """The newest good checkpoint that every process has, or None if the run never saved."""
     logged = {log.path.name: log.read().get("env_steps", ()) for log in folder.logs}
     summary, resumable = folder.read_summary(), folder.checkpoints.resumable()
-    good = folder.checkpoints.intact(display.warn, resumable)
+    good = folder.checkpoints.intact(resumable)
     if jax.process_count() == 1:
         chosen = next(good, None)
     else:
@@ -40,7 +39,7 @@ def latest_checkpoint(
     chosen = Checkpoint(chosen.path, migrate.manifest_record(chosen.manifest, summary))
     for name, expected in chosen.manifest["rows"].items():
         if (found := sum(steps <= chosen.steps for steps in logged[name])) < expected:
-            display.warn(f"{folder.path / name} has only {found:,} of its {expected:,} rows.")
+            warn(f"{folder.path / name} has only {found:,} of its {expected:,} rows.")
     return chosen
 
 
@@ -61,4 +60,16 @@ def explain(plan: Plan, checkpoint: Checkpoint, display: Display) -> None:
         display.say(notice)
     if plan.agent.experience.replay and checkpoint.steps and not checkpoint.has_replay:
         display.say("The checkpoint has no replay, so replay starts empty.")
-    display.say(plan.schedules_at(checkpoint.steps))
+    display.say(_describe_schedules(plan, checkpoint.steps))
+
+
+def _describe_schedules(plan: Plan, steps: int) -> str:
+    agent, total = plan.agent, plan.options.steps
+    horizon = agent.horizon or total
+    progress = min(steps / horizon, 1.0)
+    words = f"Schedules are at {progress:.0%} of their horizon of {horizon:,} steps"
+    if isinstance(agent.optimizer, str):
+        words += f", where the learning rate is {float(optimizer.rate(agent, progress)):.3g}"
+    if horizon < total:
+        words += f". To stretch them over the whole run, set horizon to {total}"
+    return f"{words}."

@@ -1,6 +1,6 @@
 """Start a new run from trained weights and normalisers. Its optimiser and clocks are fresh."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +14,13 @@ from jaxrl_book.core.state import TrainState
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
-from jaxrl_book.runs.saved import trained_settings
+from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.runs.storage.state_files import named
 from jaxrl_book.settings.parsing import to_text
 
-# These change which weights there are, and those change only what the weights mean.
+# Settings that change which weights there are, and then those that change only what they mean.
 _SHAPING = """network hidden_sizes head_sizes lstm_size layer_norm dueling noisy_layers num_atoms
     num_quantiles num_critics shared_torso gaussian self_prediction"""
 _MEANING = "activation motion_gain obs_by_name v_min v_max rescale_eps"
@@ -44,10 +44,10 @@ class TrainedStart:
         return cls(origin, state.spec, named(state, "train"), **known)
 
     @classmethod
-    def of_folder(cls, path: str, checkpoint: str, notify: Callable[[str], None]) -> "TrainedStart":
-        (folder := RunFolder(path)).require_run()
-        arrays, codec = folder.checkpoints.read_arrays(checkpoint, notify), folder.read_codec()
-        return cls(path, codec.spec, arrays, trained_settings(folder), codec)
+    def of_folder(cls, path: str, checkpoint: str) -> "TrainedStart":
+        folder = RunFolder(path)
+        settings, codec = SavedRun(folder).settings, folder.read_codec()
+        return cls(path, codec.spec, folder.checkpoints.read_arrays(checkpoint), settings, codec)
 
     def adapt(self, agent: Agent, source: Source, chosen: Collection[str]) -> tuple[Agent, Source]:
         """Read observations, and the weights, as the trained run did; or else refuse."""
@@ -75,13 +75,11 @@ class TrainedStart:
                 leaves = [jnp.array(saved[name], like.dtype) for name, like in wanted.items()]
                 taken[part] = jax.tree.unflatten(jax.tree.structure(getattr(fresh, part)), leaves)
         state = fresh.replace(**taken)
-        if (target := fresh.target_params) is None:
+        if fresh.target_params is None:
             return state
-        online = (
-            {name: state.params[name] for name in target}
-            if isinstance(target, dict)
-            else state.params
-        )
+        online = state.params
+        if isinstance(fresh.target_params, dict):  # it may have only some of the networks
+            online = {name: online[name] for name in fresh.target_params}
         return state.replace(target_params=jax.tree.map(jnp.copy, online))
 
     def _check_spaces(self, spec: Spec) -> None:
@@ -101,7 +99,7 @@ class TrainedStart:
                 cause = f"{name.removeprefix('train-')} is {there} there and {here} here"
                 raise self._misfit("; ".join([*self._differences(_SHAPING, agent).values(), cause]))
         # The logits of atoms may have the very shape that quantiles have.
-        for name in ("num_atoms", "num_quantiles") if self.settings else ():
+        for name in ("num_atoms", "num_quantiles"):
             if name in self.settings and not hasattr(agent, name):
                 raise self._misfit(f"it has {name}, and {type(agent).__name__} has not")
 

@@ -1,7 +1,6 @@
 """Between chunks of training: write a row, evaluate, tell the user's functions, decide to stop."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -33,37 +32,37 @@ class Watchers(NamedTuple):
     callback: Callback | None = None
     hook: Hook | None = None
 
-    def take_stock(self, recorder: Recorder, take_snapshot: Callable[[], Snapshot]) -> None:
-        snapshot = functools.cache(take_snapshot)
-        has_evaluated = self._look(recorder, snapshot)
+    def after_chunk(self, recorder: Recorder, snapshot: Callable[[], Snapshot]) -> None:
+        has_evaluated = self._log_and_evaluate(recorder, snapshot)
         if gather([recorder.stopped_by is not None]).any():
             recorder.stopped_by = recorder.stopped_by or "another process"
-            has_evaluated |= self._look(recorder, snapshot)  # the last row and evaluation
+            has_evaluated |= self._log_and_evaluate(recorder, snapshot)  # for the last time
         if has_evaluated:
             recorder.save(snapshot(), for_evaluation=True)
             recorder.summarize("running")
 
-    def _look(self, recorder: Recorder, snapshot: Callable[[], Snapshot]) -> bool:
+    def _log_and_evaluate(self, recorder: Recorder, snapshot: Callable[[], Snapshot]) -> bool:
+        """Whichever of them is due. Returns whether it evaluated."""
         row, returns = recorder.row_if_due(), None
         if evaluates := recorder.evaluation_due():
-            recorder.add_evaluation(score(recorder, snapshot().learner.train.policy))
+            recorder.add_evaluation(evaluate_policy(recorder, snapshot().learner.train.policy))
             returns = recorder.returns
         goal = recorder.plan.options.stop_at_return
         if (row or returns) and goal is not None and recorder.has_reached(goal):
             reached = f"a mean return of at least {significant(goal, 6)}"
             recorder.stopped_by = recorder.stopped_by or reached
         if self.callback and row:
-            with _answering(recorder, snapshot):
+            with _saving_on_error(recorder, snapshot):
                 self.callback(row)
         if self.hook and (row or returns):
             state = jax.device_put(snapshot().learner.train)
-            with _answering(recorder, snapshot):
+            with _saving_on_error(recorder, snapshot):
                 self.hook(Progress(recorder.steps, state, row, returns and list(returns)))
         return evaluates
 
 
 @contextlib.contextmanager
-def _answering(recorder: Recorder, snapshot: Callable[[], Snapshot]) -> Iterator[None]:
+def _saving_on_error(recorder: Recorder, snapshot: Callable[[], Snapshot]) -> Iterator[None]:
     """Whatever the user's function raises, the training so far is sound, and is saved."""
     try:
         yield
@@ -74,7 +73,7 @@ def _answering(recorder: Recorder, snapshot: Callable[[], Snapshot]) -> Iterator
         raise
 
 
-def score(recorder: Recorder, policy: Policy) -> Played | None:
+def evaluate_policy(recorder: Recorder, policy: Policy) -> Played | None:
     """Every evaluation of a run starts from the same seeds. In a cluster, one process plays."""
     plan, options = recorder.plan, recorder.plan.options
     if not options.eval_episodes or process_number():

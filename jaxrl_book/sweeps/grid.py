@@ -17,13 +17,14 @@ from jaxrl_book.envs.resolve import SETTINGS
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.runs.algorithms import agent_class, split
-from jaxrl_book.runs.options import RunOptions
-from jaxrl_book.runs.plan import Notify, Plan, make_plan
-from jaxrl_book.runs.saved import HEAD
+from jaxrl_book.runs.display import warn
+from jaxrl_book.runs.options import HEAD, RunOptions
+from jaxrl_book.runs.plan import Plan, make_plan
 from jaxrl_book.runs.storage import config
 from jaxrl_book.runs.storage.files import FORMAT_VERSION, check_version, read_json, write_json
 from jaxrl_book.runs.storage.folder import RunFolder
 from jaxrl_book.runs.trust import remember_as_own, require_trusted
+from jaxrl_book.settings import fields_of
 from jaxrl_book.settings.parsing import count, to_text
 
 MOST_POINTS, MOST_SEEDS, MOST_RUNS = 10_000, 10_000, 100_000
@@ -139,21 +140,21 @@ def program_of(plan: Plan) -> Any:
     return jax.tree.structure(plan.agent), id(plan.source), repr(plan.options.replace(seed=0))
 
 
-def members_of(sweep: Sweep, path: Path, notify: Notify) -> list[Member]:
+def members_of(sweep: Sweep, path: Path) -> list[Member]:
     sources: dict[str, Source] = {}
     seen: dict[str, str] = {}
     starts: dict[Any, Any] = {}
     checked, members = set(), []
     for point in sweep.points():
-        plan = _plan(sweep, point, sources, notify)
+        plan = _plan(sweep, point, sources)
         folders = [RunFolder(path / _name(point, seed)) for seed in sweep.seeds]
-        if program_of(plan) not in checked:
+        if (kind := (program_of(plan), _not_at_default(plan))) not in checked:
             has_begun = any(folder.holds_run for folder in folders)
             dataclasses.replace(plan, chosen=None if has_begun else plan.chosen).check()
-            checked.add(program_of(plan))
+            checked.add(kind)
         wanted = plan.options.init_from, plan.options.init_checkpoint
         try:
-            plan = plan.with_trained_start(notify, starts.get(wanted))
+            plan = plan.with_trained_start(starts.get(wanted))
             starts[wanted] = plan.start
         except InputError:  # the trained run may have gone, once no member needs it
             if not all(folder.checkpoints.resumable() for folder in folders):
@@ -169,6 +170,12 @@ def members_of(sweep: Sweep, path: Path, notify: Notify) -> list[Member]:
     return members
 
 
+def _not_at_default(plan: Plan) -> tuple[str, ...]:
+    """Only such settings are checked for having an effect."""
+    fields, values = fields_of(type(plan.agent)), plan.agent.in_effect()
+    return tuple(name for name, x in values.items() if np.any(x != fields[name].default))
+
+
 def _label(point: dict[str, Any]) -> str:
     return " ".join(f"{name}={to_text(value)}" for name, value in point.items())
 
@@ -180,13 +187,13 @@ def _name(point: dict[str, Any], seed: int) -> str:
     return name
 
 
-def _plan(sweep: Sweep, point: dict[str, Any], sources: dict[str, Source], notify: Notify) -> Plan:
+def _plan(sweep: Sweep, point: dict[str, Any], sources: dict[str, Source]) -> Plan:
     flags = sweep.fixed | sweep.objects | point
     algo, env, preset = (flags.pop(name) for name in HEAD)
     layers = [sweep.from_file, flags]
     cls = agent_class(algo) if isinstance(algo, str) else type(algo)
     for_run = RunOptions.layered(*(split(cls, layer)[1] for layer in layers))
     key = repr((cls, env, preset, [getattr(for_run, name) for name in _ENV_OPTIONS]))
-    plan = make_plan(algo, env, preset, layers, notify, sources.get(key))
+    plan = make_plan(algo, env, preset, layers, warn, sources.get(key))
     sources[key] = plan.source
     return plan

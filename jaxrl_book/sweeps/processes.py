@@ -18,7 +18,7 @@ from jaxrl_book.backend import memory_budget, platform
 from jaxrl_book.backend.cores import cores
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.memory import footprint, replay_bytes_on_host
-from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.display import Display, warn
 from jaxrl_book.runs.storage.folder import locked
 from jaxrl_book.sweeps.grid import Member
 
@@ -56,10 +56,8 @@ def check(members: Sequence[Member], jobs: int) -> None:
         free, advice, held = memory_budget.free_on_device(), "", memory_budget.device_statistics()
         if held.get("pool_bytes", 0) >= held.get("bytes_limit", 1):
             # JAX was running already, and has taken three times what it leaves to the members.
-            free, advice = (
-                held["pool_bytes"] // 3,
-                f", or set {_PREALLOCATE}=false before JAX starts",
-            )
+            free = held["pool_bytes"] // 3
+            advice = f", or set {_PREALLOCATE}=false before JAX starts"
         _require_memory(jobs, on_device, free, platform.name(), advice)
 
 
@@ -98,7 +96,7 @@ def train_apart(members: Sequence[Member], jobs: int, display: Display) -> None:
             if not stopping.is_set():
                 watchdog.kill()
         if process.returncode:
-            display.warn(f"Left out: {path}, whose process ended with status {process.returncode}")
+            warn(f"Left out: {path}, whose process ended with status {process.returncode}")
 
     with open(lifeline), ThreadPoolExecutor(jobs) as pool, open(our_end, "w"):
         try:
@@ -115,10 +113,9 @@ def _packed(member: Member) -> bytes:
 
     task = str(member.plan.source.name).rpartition(":")[2]
     registered = {task: gymnasium.registry[task]} if task in gymnasium.registry else {}
+    without_caches = member._replace(plan=dataclasses.replace(member.plan))
     try:
-        return cloudpickle.dumps(
-            (member._replace(plan=dataclasses.replace(member.plan)), registered)
-        )
+        return cloudpickle.dumps((without_caches, registered))
     except Exception as error:
         raise InputError(
             f"jobs needs an agent and an environment that can be pickled: {error}"

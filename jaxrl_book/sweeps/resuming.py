@@ -9,13 +9,8 @@ from jaxrl_book.agents import BUILT_IN
 from jaxrl_book.envs.sources import Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.fingerprints import Fingerprint, fingerprint
-from jaxrl_book.runs.plan import Notify
-from jaxrl_book.runs.saved import (
-    changed_objects,
-    require_same_environment,
-    saved_settings,
-    trained_settings,
-)
+from jaxrl_book.runs.display import warn
+from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage import config
 from jaxrl_book.settings import fields_of
 from jaxrl_book.settings.parsing import to_text
@@ -32,21 +27,21 @@ def require_same_request(sweep: Sweep, path: Path) -> None:
     _refuse(path, differences)
 
 
-def require_same_objects(sweep: Sweep, members: list[Member], path: Path, notify: Notify) -> None:
+def require_same_objects(sweep: Sweep, members: list[Member], path: Path) -> None:
     """Compare what `sweep.json` cannot hold with the runs. A plain resume only warns of it."""
     begun: dict[str, Member] = {}
     for member in (member for member in members if member.folder.holds_run):
         begun.setdefault(member.point, member)
     differences, seen = [], set()
     for _, plan, folder in begun.values():
-        origin = folder.read_origin()
+        saved = SavedRun(folder)
         for name, thing in plan.objects().items():
             # Only with the first run that had it, because an object's state can change in training.
-            if id(thing) not in seen and changed_objects(folder, {name: thing}):
-                differences.append(_changed(name, origin.objects[name], fingerprint(thing)))
+            if id(thing) not in seen and saved.changed_objects({name: thing}):
+                differences.append(_changed(name, saved.origin.objects[name], fingerprint(thing)))
             seen.add(id(thing))
         if "algo" in sweep.objects or type(plan.agent) not in BUILT_IN:
-            then, now = trained_settings(folder) | origin.settings, plan.to_config()
+            then, now = saved.settings | saved.origin.settings, plan.to_config()
             # A setting that only one of them has was switched by another, unless it is an object.
             names = [
                 name
@@ -55,7 +50,7 @@ def require_same_objects(sweep: Sweep, members: list[Member], path: Path, notify
             ]
             differences += _differences(then, now, names)
     if differences and sweep.is_resumed:
-        notify(f"The runs in {path} go on, although {'; '.join(dict.fromkeys(differences))}.")
+        warn(f"The runs in {path} go on, although {'; '.join(dict.fromkeys(differences))}.")
     else:
         _refuse(path, differences)
 
@@ -67,10 +62,10 @@ def with_saved_settings(sweep: Sweep, members: list[Member], trust: bool) -> lis
     for point, plan, folder in members:
         source, agent, options = sources.get(plan.source, plan.source), plan.agent, plan.options
         if folder.holds_run:
-            given = agent if "algo" in sweep.objects else None
-            agent, options = saved_settings(folder, given, trust=trust)
+            saved = SavedRun(folder, trust)
+            agent, options = saved.agent_and_options(agent if "algo" in sweep.objects else None)
             if "env" in sweep.objects:
-                require_same_environment(folder, source, options.backend)
+                saved.require_same_environment(source)
             if plan.source not in sources and (codec := folder.read_codec()) != source.codec:
                 source = sources[plan.source] = source.read_as(codec)
         plan = dataclasses.replace(plan, agent=agent, options=options, source=source)

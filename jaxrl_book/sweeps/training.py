@@ -13,13 +13,13 @@ from jaxrl_book.analysis.statistics import estimate, interquartile_mean
 from jaxrl_book.backend import hardware, memory_budget
 from jaxrl_book.errors import FROM_THE_ENVIRONMENT, InputError, TrainingError, has_note
 from jaxrl_book.runners.memory import footprint
-from jaxrl_book.runs.display import Display
+from jaxrl_book.runs.display import Display, warn
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.resuming import latest_checkpoint
 from jaxrl_book.runs.session import Session
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.folder import RunFolder, locked
-from jaxrl_book.runs.storage.outputs import require_replaceable, write_outputs
+from jaxrl_book.runs.storage.outputs import require_own, write_outputs
 from jaxrl_book.runs.storage.tables import as_csv
 from jaxrl_book.runs.watching import Watchers
 from jaxrl_book.settings.parsing import count
@@ -67,10 +67,10 @@ def run_sweep(
         processes.leave_the_gpu_free()
     if is_repeated := (path / "sweep.json").exists():
         resuming.require_same_request(sweep, path)
-    require_replaceable(path, ["results.csv"])
-    members = members_of(sweep, path, display.warn)
+    require_own(path, ["results.csv"])
+    members = members_of(sweep, path)
     if is_repeated:
-        resuming.require_same_objects(sweep, members, path, display.warn)
+        resuming.require_same_objects(sweep, members, path)
         members = resuming.with_saved_settings(sweep, members, trust)
     else:
         RunFolder(path).require_free()
@@ -97,9 +97,7 @@ def run_sweep(
         results = _results(members)
         write_outputs(path, {"results.csv": as_csv([Result._fields, *results]).encode()})
     if cut := sum(result.cut for result in results):
-        display.warn(
-            f"{cut} run(s) had evaluation episodes that were cut, so their scores are partial."
-        )
+        warn(f"{cut} run(s) had evaluation episodes that were cut, so their scores are partial.")
     done = [m for m in members if outcome(m.folder.read_summary()) == "finished"]
     return Swept(results, done)
 
@@ -110,7 +108,7 @@ def _announce(path: Path, outcomes: list[str], waiting: list[Member], display: D
     if plans := {program_of(member.plan): member.plan for member in waiting}.values():
         display.say(f"Using {hardware.describe(max(plan.options.devices for plan in plans))}.")
     for warning in dict.fromkeys(warning for plan in plans for warning in plan.warnings()):
-        display.warn(warning)
+        warn(warning)
     for notice in dict.fromkeys(notice for plan in plans for notice in plan.notices()):
         display.say(notice)
 
@@ -133,28 +131,25 @@ def _most_together(plan: Plan) -> int:
 
 def train_group(group: list[Member], display: Display) -> None:
     with contextlib.ExitStack() as locks:
-        by_start: dict[Any, list[tuple[Member, Checkpoint | None]]] = {}
-        for member in group:
-            locks.enter_context(locked(member.folder.path))
-            checkpoint = latest_checkpoint(member.folder, display, in_sweep=True)
-            if not member.folder.holds_run:
-                member.plan.write_setup(member.folder)
+        by_start: dict[Any, list[tuple[Plan, RunFolder, Checkpoint | None]]] = {}
+        for _, plan, folder in group:
+            locks.enter_context(locked(folder.path))
+            checkpoint = latest_checkpoint(folder, in_sweep=True)
+            if not folder.holds_run:
+                plan.write_setup(folder)
             # A kill can leave some members saved and others not; each kind goes on together.
             kind = checkpoint and checkpoint.has_replay
-            by_start.setdefault(kind, []).append((member, checkpoint))
-        for pairs in by_start.values():
-            members, checkpoints = zip(*pairs, strict=True)
-            _, plans, folders = zip(*members, strict=True)
-            others = f" and {len(members) - 1} more together" if len(members) > 1 else ""
-            display.say(f"Training {folders[0].path.name}{others}.")
+            by_start.setdefault(kind, []).append((plan, folder, checkpoint))
+        for runs in by_start.values():
+            first = runs[0][1].path
+            others = f" and {len(runs) - 1} more together" if len(runs) > 1 else ""
+            display.say(f"Training {first.name}{others}.")
             try:
-                Session(plans, folders, checkpoints, display, Watchers()).run()
+                Session(runs, display, Watchers()).run()
             except BaseException as error:
                 if not _is_the_members_own(error):
                     raise
-                display.warn(
-                    f"{''.join(traceback.format_exception(error))}Left out: {folders[0].path}"
-                )
+                warn(f"{''.join(traceback.format_exception(error))}Left out: {first}")
 
 
 def _is_the_members_own(error: BaseException) -> bool:

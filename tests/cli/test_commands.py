@@ -10,8 +10,10 @@ from jaxrl_book.agents import ALGORITHMS, DQN, PPO
 from jaxrl_book.cli import train
 from jaxrl_book.cli.request import read_request
 from jaxrl_book.runners import select
+from jaxrl_book.runners.compiled import pure
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.runs.storage.folder import RunFolder
+from tests.envs.test_jax_envs import Walk
 from tests.runs.helpers import AGENT, BRIEF
 
 CARTPOLE = "--algo dqn --env CartPole-v1"
@@ -148,23 +150,58 @@ def test_the_config_is_grouped_and_a_resume_keeps_its_comments(tmp_path):
     )
 
 
+class Plain(DQN):
+    def loss(self, params, state, batch, key, axis_name=None):
+        q = self.action_values(
+            state.policy.replace(params=params), batch.trajectory.timestep.obs[0]
+        )
+        return q.mean(), jrl.Info({})
+
+
 def test_an_agent_that_would_give_a_wrong_result_is_refused():
     class Idle(jrl.agents.A3C):
         def update(self, state, batch, key, axis_name=None):
             return super().update(state, batch, key, axis_name)
-
-    class Plain(DQN):
-        def loss(self, params, state, batch, key, axis_name=None):
-            q = self.action_values(
-                state.policy.replace(params=params), batch.trajectory.timestep.obs[0]
-            )
-            return q.mean(), jrl.Info({})
 
     with pytest.raises(jrl.InputError, match="update would never be called"):
         make_plan(Idle(), "Bandit-v0").check()
     with pytest.raises(jrl.InputError, match="double_q has no effect on Plain"):
         make_plan(Plain(double_q=True), "Bandit-v0").check()
     make_plan(jrl.make_agent(Plain(), "Bandit-v0"), "Bandit-v0").check()  # the preset chose those
+
+
+def test_and_so_it_is_by_train_compiled(monkeypatch):
+    def trace(agent):
+        return jax.eval_shape(lambda a: jrl.train_compiled(a, "CartPole-v1", key, steps=9), agent)
+
+    key = jax.random.key(0)
+    monkeypatch.setattr(pure, "train", lambda *_: 0)
+    with pytest.raises(jrl.InputError, match="double_q has no effect on Plain"):
+        trace(Plain(double_q=True))
+    with pytest.raises(jrl.InputError, match="huber_delta has no effect on Plain"):
+        jrl.train_compiled(Plain(huber_delta=7.0), "CartPole-v1", key, steps=9)
+    assert trace(jrl.make_agent(Plain(), "CartPole-v1")).shape == ()
+
+
+def test_train_compiled_sees_whether_a_traced_agent_reads_masks(monkeypatch):
+    class Careless(DQN):
+        def act(self, policy, carry, timestep, key, greedy=False):
+            return super().act(policy, carry, timestep.replace(action_mask=None), key, greedy)
+
+    def trace(agent):
+        return jax.eval_shape(lambda a: jrl.train_compiled(a, Walk(), key, steps=9), agent)
+
+    key = jax.random.key(0)
+    monkeypatch.setattr(pure, "train", lambda *_: 0)
+    assert trace(DQN()).shape == ()
+    with pytest.raises(jrl.InputError, match=r"Careless\.act never reads"):
+        trace(Careless())
+
+
+def test_and_at_any_point_of_a_sweep(tmp_path):
+    grid = {"gamma": [Plain().gamma, 0.5]}
+    with pytest.raises(jrl.InputError, match="gamma has no effect on Plain"):
+        jrl.fit_many(Plain(), "Bandit-v0", grid=grid, seeds=1, steps=8, out=tmp_path)
 
 
 def test_a_run_traces_its_agent_for_its_plan_only_once(monkeypatch):

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from jaxrl_book.analysis import report, report_figures
-from jaxrl_book.runs.storage.outputs import require_replaceable
+from jaxrl_book.runs.storage.outputs import require_own
 from tests.helpers import ROOT
 
 SWEEP = ROOT / "tests/fixtures/format_1/sweep"
@@ -28,14 +28,8 @@ def test_a_report_leaves_ones_own_file_alone(command, tmp_path, name):
     assert status == 2 and name in err and contents(tmp_path) == {name: b"mine, with Matplotlib"}
 
 
-@pytest.mark.parametrize("is_listed", [True, False])
-def test_a_report_replaces_its_own_files_until_they_are_changed(
-    command, tmp_path, quick_figures, is_listed
-):
+def test_a_report_replaces_its_own_files_until_they_are_changed(command, tmp_path, quick_figures):
     assert command("report", SWEEP, "--out", tmp_path)[0] == 0
-    if not is_listed:  # as 0.2.0 left it
-        (tmp_path / ".jaxrl_book-outputs.json").unlink()
-        (tmp_path / "scores.csv").write_text("agent,task,seed,env_steps,score,normalized\n")
     for name in ("table.tex", "improvement.pdf"):
         ours = (tmp_path / name).read_bytes()
         (tmp_path / name).write_bytes(b"% mine\n" + ours[:-10])
@@ -44,7 +38,18 @@ def test_a_report_replaces_its_own_files_until_they_are_changed(
         (tmp_path / name).write_bytes(ours)
     assert command("report", ONE, "--out", tmp_path)[0] == 0
     assert not (tmp_path / "improvement.pdf").exists()
-    require_replaceable(tmp_path, report.FILES)
+    require_own(tmp_path, report.FILES)
+
+
+def test_a_file_that_only_looks_like_a_reports_is_left_alone(command, tmp_path, quick_figures):
+    assert command("report", SWEEP, "--out", tmp_path)[0] == 0
+    for path in tmp_path.iterdir():
+        if path.stem not in ("scores", "improvement"):
+            path.unlink()
+    (tmp_path / "scores.csv").write_text("agent,task,seed,env_steps,score,normalized\n")
+    (tmp_path / "improvement.pdf").write_text("mine, with Matplotlib")
+    before = contents(tmp_path)
+    assert command("report", ONE, "--out", tmp_path)[0] == 2 and contents(tmp_path) == before
 
 
 def test_a_sweep_leaves_ones_own_results_alone(command, tmp_path):

@@ -45,7 +45,7 @@ def test_what_a_resume_sets_aside_replaces_nothing(copy):
     (log := copy / "episodes.100.unused.csv").write_text("mine")
     (aside := copy / "checkpoints/100.unused").mkdir()
     (aside / "note").write_text("mine")
-    RunFolder(copy).make_way_after(80, print)
+    RunFolder(copy).make_way_after(80)
     assert log.read_text() == (aside / "note").read_text() == "mine"
     assert (copy / "checkpoints/100-2.unused/manifest.json").exists()
     assert (copy / "episodes.100-2.unused.csv").read_text() == (copy / "episodes.csv").read_text()

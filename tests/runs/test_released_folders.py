@@ -50,20 +50,21 @@ def test_a_default_can_change_and_a_setting_can_be_added(name, monkeypatch):
         novelty: float = jrl.setting(0.0, "A setting that no release had.")
 
     folder = RunFolder(RELEASED / name)
-    before = saved.saved_settings(folder)[0].in_effect()
+    before = saved.SavedRun(folder).agent_and_options()[0].in_effect()
     monkeypatch.setitem(saved._CLASSES, "ppo", Later)
-    assert saved.saved_settings(folder)[0].in_effect() == before | {"novelty": 0.0}
-    assert saved.trained_settings(folder)["novelty"] == 0
+    assert saved.SavedRun(folder).agent_and_options()[0].in_effect() == before | {"novelty": 0.0}
+    assert saved.SavedRun(folder).settings["novelty"] == 0
 
 
 def test_any_line_that_an_old_config_has_lost_is_missed(tmp_path):
+    shutil.copy(RELEASED / "ppo/spaces.json", tmp_path)
     for name in FIRST_RELEASE:
         folder, text = RunFolder(tmp_path), (RELEASED / name / "config.toml").read_text()
         for line in re.findall(r"(?m)^\w+ = [^\[]*?\n", text):
             folder.config.write_text(text.replace(f"\n{line}", "\n").removeprefix(line))
             if not line.startswith(("entropy_steps", "max_lag")):
-                with pytest.raises(jrl.InputError, match="damaged"):
-                    saved.trained_settings(folder)
+                with pytest.raises(jrl.InputError, match=r"config\.toml .*damaged"):
+                    saved.SavedRun(folder)
 
 
 def test_images_are_read_as_they_were_before_their_axes_were_saved(tmp_path):

@@ -94,3 +94,8 @@ def test_a_column_gets_its_name_back(tmp_path, name):
     log.append([row | {name: 3.0, "later": 1.0}])
     assert log.read([name])[name].tolist() == [-2, 3] and log.read()["return"].tolist() == [-1, -1]
     assert ",=" not in log.path.read_text() and ",-x" not in log.path.read_text()
+
+
+def test_a_number_in_the_millions_keeps_its_last_digits():
+    row = [123_456_789.0, -12_345_678.25, np.float32(123_456_792), np.float32(0.25), np.nan]
+    assert as_csv([row]) == "123456789,-12345678.25,123456792,0.25,\n"

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import json
 import re
 import shutil
 
@@ -11,7 +12,7 @@ import pytest
 import jaxrl_book as jrl
 from jaxrl_book.analysis import curves, experiments, figures
 from jaxrl_book.runs.plan import make_plan
-from jaxrl_book.runs.saved import saved_settings, trained_settings
+from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage.folder import RunFolder
 from tests import own_agents, tiny_envs
 from tests.helpers import ROOT, same
@@ -98,7 +99,7 @@ def test_a_config_that_is_cut_anywhere_is_named_as_damaged(command, copy, releas
     for end in [*range(0, len(text) - 9, 7), *range(len(text) - 9, len(text) - 1)]:
         folder.config.write_text(text[:end])
         with pytest.raises(jrl.InputError, match=r"config\.toml .*damaged"):
-            saved_settings(folder)
+            SavedRun(folder).agent_and_options()
     assert_refused(command, copy, "damaged")
     assert "damaged" in command("plot", copy)[2]
 
@@ -120,7 +121,7 @@ def test_what_was_trained_is_what_opens_whatever_the_config_says(original, comma
     run = jrl.load(copy)
     assert run.agent == original.agent and run.config == original.config
     assert "activation = selu, but the run was trained with" in command("evaluate", copy)[2]
-    assert trained_settings(RunFolder(copy))["steps"] == 100
+    assert SavedRun(RunFolder(copy)).settings["steps"] == 100
     status, _, err = command("train", "--resume", copy)
     assert status == 0 and "learning_rate = 0.5, but" in err and "steps = 120" not in err
     assert jrl.load(copy).config == original.config | {"steps": 120}, "a resume may change steps"
@@ -165,14 +166,15 @@ def set_up(path, agent=AGENT, env=any_bandit, **settings):
 )
 def test_an_argument_of_the_environment_comes_back_the_same(tmp_path, value):
     folder = set_up(tmp_path, env_kwargs={"goal": value})
-    assert repr(saved_settings(folder)[1].env_kwargs) == repr({"goal": value})
+    assert repr(SavedRun(folder).agent_and_options()[1].env_kwargs) == repr({"goal": value})
 
 
 @pytest.mark.parametrize("value", [Mode.EASY, np.ones(2), np.int8(1), (len,), "\udc80"], ids=ascii)
 def test_or_else_is_marked_as_given_in_python(tmp_path, value):
     folder = set_up(tmp_path, env_kwargs={"goal": value})
     assert folder.read_config()["env_kwargs"] == "<given in Python>"
-    assert saved_settings(folder, env_kwargs={"goal": value})[1].env_kwargs["goal"] is value
+    _, options = SavedRun(folder).agent_and_options(env_kwargs={"goal": value})
+    assert options.env_kwargs["goal"] is value
 
 
 def scaled(factor):
@@ -212,6 +214,20 @@ def test_runs_that_differ_in_a_python_object_get_curves_of_their_own(
         (prefix + labels[0], 0.5),
         (prefix + labels[1], 2),
     ]
+
+
+@pytest.mark.parametrize(("old_factor", "runs"), [(1, [2]), (2, [1, 1])])
+def test_an_earlier_releases_run_of_the_same_code_shares_the_curve(tmp_path, old_factor, runs):
+    for seed, target in enumerate([scaled(1), scaled(old_factor)]):
+        (tmp_path / str(seed)).mkdir()
+        folder = set_up(tmp_path / str(seed), seed=seed, target_fn=target)
+        folder.episodes.path.write_text("env_steps,return,length\n1,0,1\n2,0,1\n")
+    origin = json.loads((path := folder.path / "origin.json").read_text())
+    for name, digest in origin.pop("old_digests").items():
+        origin["objects"][name]["digest"] = digest
+    path.write_text(json.dumps(origin))
+    drawn = curves.learning_curves(experiments.find_runs([tmp_path]), False, 1, print)
+    assert [curve.runs for curve in drawn] == runs
 
 
 def test_a_label_is_drawn_as_it_is(tmp_path):

@@ -93,7 +93,7 @@ def test_weights_keep_their_meaning(original, copy):
     edit(copy / "config.toml", lambda text: text.replace(f'"{trained}"', '"selu"'))
     plan = make_plan(AGENT, "Bandit-v0", layers=[{"init_from": copy, "activation": "selu"}])
     with pytest.raises(jrl.InputError, match=f"activation is {trained} there and selu here"):
-        plan.with_trained_start(print)
+        plan.with_trained_start()
     c51 = jrl.load(RELEASED / "0.2.0/c51")
     start = TrainedStart.of_state(c51.state, settings=c51.config | {"v_max": 7.0})
     source = make_plan("c51", c51.config["env"]).source

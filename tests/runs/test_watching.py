@@ -57,7 +57,7 @@ def test_a_kept_checkpoint_is_the_state_that_was_evaluated(watched, command):
         assert status == 2 and message in error
 
 
-def test_only_checkpoints_to_resume_from_hold_replay(watched, tmp_path, monkeypatch):
+def test_only_checkpoints_to_resume_from_hold_replay(watched, tmp_path, monkeypatch, capsys):
     def die(progress):
         if progress.env_steps >= 1_300:
             raise SystemExit  # which, like a kill, saves nothing
@@ -68,8 +68,9 @@ def test_only_checkpoints_to_resume_from_hold_replay(watched, tmp_path, monkeypa
     with pytest.raises(SystemExit):
         jrl.fit("double_dqn_per", "CartPole-v1", hook=die, **RUN | options)
     assert written.count(written[0]) == 1, "of four evaluations, one fell on a checkpoint"
-    assert int(jrl.load(tmp_path).state.steps) // 300 == 4
+    assert (last := int(jrl.load(tmp_path).state.steps)) // 300 == 4
     run = jrl.resume(tmp_path)
+    assert f"checkpoints/{last}.unused" in capsys.readouterr().err, "it may have been the best"
     assert same(run.state, watched[0].state) and same(run.episodes, watched[0].episodes)
     assert same(run.evaluations, watched[0].evaluations)
     assert run.summary["best_evaluation"] == watched[0].summary["best_evaluation"]

@@ -110,7 +110,7 @@ def test_memory_is_needed_for_every_job(
 
     fixed = {"algo": "dqn", "env": env, "preset": "default", "hidden_sizes": (4,)}
     fixed |= {"replay_capacity": 10_000, "replay_on": replay_on}  # 40 MB
-    members = members_of(Sweep.from_python({}, fixed, None, 4), tmp_path, print)
+    members = members_of(Sweep.from_python({}, fixed, None, 4), tmp_path)
     monkeypatch.setattr(platform, "is_cpu", lambda: is_cpu)
     monkeypatch.setattr(memory_budget, "free_on_host", lambda: host * 1e9)
     monkeypatch.setattr(memory_budget, "device_statistics", lambda: held)

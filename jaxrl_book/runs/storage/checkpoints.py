@@ -13,7 +13,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ import numpy as np
 
 from jaxrl_book.errors import Diverged, InputError, TrainingError
 from jaxrl_book.runners.base import Saved, Snapshot
+from jaxrl_book.runs.display import warn
 from jaxrl_book.runs.storage import large_arrays
 from jaxrl_book.runs.storage.files import (
     FORMAT_VERSION,
@@ -75,7 +76,8 @@ class Checkpoints:
     def best(self, until: float = np.inf) -> tuple[int, float] | None:
         """The step and the mean return of the best that was evaluated; of equals, the newest."""
         scores = ((steps, found.get("evaluation")) for steps, found in self._manifests().items())
-        scored = [(steps, x) for steps, x in scores if isinstance(x, float) and steps <= until]
+        scored = [(steps, x) for steps, x in scores if isinstance(x, float) and np.isfinite(x)]
+        scored = [(steps, x) for steps, x in scored if steps <= until]
         return max(scored, key=lambda pair: pair[1], default=None)
 
     def save(self, snapshot: Snapshot, with_replay: bool, record: dict[str, Any]) -> None:
@@ -85,7 +87,8 @@ class Checkpoints:
             raise Diverged(f"non-finite parameters (NaN or infinity) at step {steps}")
         arrays = named(learner.train, "train") | named(learner.replace(train=None), "learner")
         arrays |= named(snapshot.actors, "actors")
-        is_new = not (final := self.folder / str(steps)).exists()
+        final = self.folder / str(steps)
+        is_new = not final.exists()
         place = self._partial if is_new else final
         unfinished = self._partial if is_new else final / "replay"
         shutil.rmtree(unfinished, ignore_errors=True)
@@ -125,7 +128,7 @@ class Checkpoints:
             # Renamed first, so that a crash never leaves half a checkpoint under a real name.
             shutil.rmtree((self.folder / str(old)).rename(self._partial))
 
-    def read_arrays(self, which: str | int, notify: Callable[[str], None]) -> dict[str, Any]:
+    def read_arrays(self, which: str | int) -> dict[str, Any]:
         """All but replay, from `best`, `last` or a step. Only `last` gives way to an earlier one.
 
         The run may be training, and pruning. So choose again if the folder changes meanwhile, and
@@ -138,7 +141,7 @@ class Checkpoints:
                 wanted = self._named_by(which)
                 if self.steps() != listed:
                     continue
-                if (chosen := next(self.intact(notify, wanted, replay=False), None)) is None:
+                if (chosen := next(self.intact(wanted, replay=False), None)) is None:
                     raise InputError(
                         f"{self.folder.parent} has no checkpoint that can be used as {which}"
                     )
@@ -150,9 +153,7 @@ class Checkpoints:
                 if self.steps() == listed:
                     raise
 
-    def intact(
-        self, notify: Callable[[str], None], among: list[int], replay: bool = True
-    ) -> Iterator[Checkpoint]:
+    def intact(self, among: list[int], replay: bool = True) -> Iterator[Checkpoint]:
         """Those that are undamaged. Without `replay`, its files are not checked."""
         for steps in among:
             path = self.folder / str(steps)
@@ -169,14 +170,16 @@ class Checkpoints:
                 if not path.exists():  # pruned meanwhile, and so newer ones have come
                     return
                 then = "" if steps == among[-1] else "; trying the one before it"
-                notify(f"Checkpoint {path} is damaged ({error}){then}.")
+                warn(f"Checkpoint {path} is damaged ({error}){then}.")
             else:
                 yield Checkpoint(path, manifest)
 
     def set_aside_after(self, steps: int) -> None:
         """Make way for a resumed run, without deleting what it could not use."""
         for later in (later for later in self.steps() if later > steps):
-            (self.folder / str(later)).rename(unused_path(self.folder, str(later), ".unused"))
+            aside = unused_path(self.folder, str(later), ".unused")
+            (self.folder / str(later)).rename(aside)
+            warn(f"The run cannot go on from step {later:,}. That checkpoint is now {aside}.")
 
     def _named_by(self, which: str | int) -> list[int]:
         run, word = self.folder.parent, canonical(str(which))
@@ -189,8 +192,8 @@ class Checkpoints:
         if not word[:1].isdigit():
             raise InputError(f"checkpoint must be best, last or a step, not {which!r}")
         if (steps := count("checkpoint", which, 0)) not in self.steps():
-            kept = ", ".join(map(str, sorted(self.steps()))) or "none"
-            raise InputError(f"{run} has no checkpoint at step {steps}; it has {kept}")
+            others = ", ".join(map(str, sorted(self.steps()))) or "none"
+            raise InputError(f"{run} has no checkpoint at step {steps}; it has {others}")
         return [steps]
 
     def _manifests(self) -> dict[int, dict[str, Any]]:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import filelock
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.fingerprints import Fingerprint
+from jaxrl_book.runs.display import warn
 from jaxrl_book.runs.storage import config, migrate
 from jaxrl_book.runs.storage.checkpoints import Checkpoints
 from jaxrl_book.runs.storage.files import (
@@ -34,15 +35,6 @@ METRIC_COLUMNS = [
     "mean_return",
 ]
 CUT_COLUMN = "episode_cut"  # of evaluations.csv, once some episode was
-_OURS = (
-    "config.toml",
-    "metrics.csv",
-    "episodes.csv",
-    "evaluations.csv",
-    "summary.json",
-    "checkpoints",
-    "sweep.json",
-)
 
 
 @contextlib.contextmanager
@@ -63,10 +55,14 @@ def locked(path: Path) -> Iterator[None]:
 
 
 class Origin(NamedTuple):
-    """What a run began with, and the `changes` of its last resume. People edit `config.toml`."""
+    """What a run began with, and the `changes` of its last resume. People edit `config.toml`.
+
+    `old_digests` are those that `migrate` gives the `objects`, to match them with older runs'.
+    """
 
     settings: dict[str, Any]
     objects: dict[str, Fingerprint]
+    old_digests: dict[str, str]
     environment: str | None
     changes: dict[str, Any]
 
@@ -90,10 +86,12 @@ class RunFolder:
             raise InputError(
                 f"{self.path} already holds a run; resume it, or choose another folder"
             )
-        names = [*_OURS, "origin.json", "spaces.json"]
-        with contextlib.suppress(InputError):  # a run that was killed as it began left those two
+        names = [self.config.name, *(log.path.name for log in self.logs)]
+        names += ["summary.json", "checkpoints", "sweep.json"]
+        try:
             read_json(self.path / "origin.json", config=str, objects=dict)
-            names = list(_OURS)
+        except InputError:  # or else a run that was killed as it began left these two
+            names += ["origin.json", "spaces.json"]
         if taken := [name for name in names if os.path.lexists(self.path / name)]:
             raise InputError(f"{self.path} already holds {taken[0]}; choose another folder")
 
@@ -122,14 +120,13 @@ class RunFolder:
         if not origin.settings or origin.changes != changes:
             self._write_origin(origin._replace(settings=origin.settings or saved, changes=changes))
 
-    def make_way_after(self, steps: int, notify: Callable[[str], None]) -> None:
+    def make_way_after(self, steps: int) -> None:
         """Before a run goes on from `steps`. If it had saved further on, its logs are kept."""
         if (reached := self.read_summary().get("checkpoint_steps") or 0) > max(steps, 0):
             for log in (log for log in self.logs if log.path.exists()):
-                shutil.copy(
-                    log.path, unused_path(self.path, f"{log.path.stem}.{reached}", ".unused.csv")
-                )
-            notify(f"The run had saved step {reached:,}. Its logs are kept as *.unused.csv.")
+                aside = unused_path(self.path, f"{log.path.stem}.{reached}", ".unused.csv")
+                shutil.copy(log.path, aside)
+            warn(f"The run had saved step {reached:,}. Its logs are kept as *.unused.csv.")
         self.checkpoints.set_aside_after(steps)
 
     def read_config(self) -> dict[str, Any]:
@@ -141,7 +138,7 @@ class RunFolder:
         record = migrate.origin_record(found, self.read_config())
         try:
             objects = {name: Fingerprint(**x) for name, x in record["objects"].items()}
-            rest = record["environment"], dict(record["changes"])
+            rest = dict(record["old_digests"]), record["environment"], dict(record["changes"])
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{path} is damaged: {error!r}") from error
         return Origin(config.loads(record["config"], path), objects, *rest)
@@ -165,8 +162,6 @@ class RunFolder:
 
     def _write_origin(self, origin: Origin) -> None:
         objects = {name: found._asdict() for name, found in origin.objects.items()}
-        record = {"config": config.dumps(origin.settings), "changes": origin.changes}
-        write_json(
-            self.path / "origin.json",
-            record | {"objects": objects, "environment": origin.environment},
-        )
+        record = origin._asdict() | {"objects": objects}
+        record["config"] = config.dumps(record.pop("settings"))
+        write_json(self.path / "origin.json", record)

@@ -5,11 +5,14 @@ lacks is newer than the run: it has the value that it was first released with, o
 default. So only a release adds to this file, with one table of the settings that it brings.
 """
 
+import inspect
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from jaxrl_book import fingerprints
 from jaxrl_book.fingerprints import Fingerprint
 
 # Release 0.1.0 wrote no origin.json, so only these tell that a config of its is whole.
@@ -55,19 +58,8 @@ _RESUMABLE_IN_0_2_0 = """steps horizon devices replay_on env_processes log_every
     checkpoint_seconds save_replay keep_checkpoints eval_episodes eval_every stop_at_return
     tensorboard"""
 _DIGITS_OF_BYTECODE_DIGEST = 8
-
-# The tables of a report or a sweep, from before their folders listed them.
-_OUTPUTS = {
-    "results.csv": rb"point,seeds,interquartile_mean,low,high(,diverged,failed)?\n",
-    "scores.csv": rb"agent,task,seed,env_steps,score,normalized\n",
-    "tasks.csv": rb"task,low,high,source,aggregated\n",
-    "aggregates.csv": rb"agent,statistic,estimate,low,high\n",
-    "profiles.csv": rb"agent,threshold,estimate,low,high\n",
-    "improvement.csv": rb"agent,over,estimate,low,high\n",
-    "table.md": rb"(?s)\| Task \|.*\n\| Optimality gap \|[^\n]*\|\n\Z",
-    "table.tex": rb"(?s)\\begin\{tabular\}\{lr+\}\n\\toprule\nTask &.*\nOptimality gap &[^\n]*\n"
-    rb"\\bottomrule\n\\end\{tabular\}\n\Z",
-}
+_LIBRARIES_IN_0_2_0 = "jaxrl_book builtins abc typing flax jax numpy gymnasium"
+_RESULTS_HEADER = rb"point,seeds,interquartile_mean,low,high(,diverged,failed)?\n"
 
 
 def written_without_origin(algo: Any, in_effect: Iterable[str]) -> list[str]:
@@ -80,7 +72,7 @@ def origin_record(record: dict[str, Any] | None, config: Mapping[str, Any]) -> d
     """`origin.json`, or None if there is none, as it is written today."""
     record = record or {"config": "", "objects": {}, "environment": None}
     changes = {name: config[name] for name in _RESUMABLE_IN_0_2_0.split() if name in config}
-    return {"changes": changes} | record
+    return {"changes": changes, "old_digests": {}} | record
 
 
 def observation_record(space: dict[str, Any]) -> dict[str, Any]:
@@ -119,16 +111,49 @@ def is_same_object(then: Fingerprint, now: Fingerprint) -> bool:
     return then.name == now.name and all(after.get(n, x) == x for n, x in before.items())
 
 
+def digest_in_0_2_0(thing: Any) -> str:
+    """What that release made of the same code, given the same Python and libraries."""
+
+    def contents(thing: Any, depth: int) -> str:
+        if fingerprints.is_plain(thing):
+            return repr(thing)
+        if fingerprints.is_array(thing):
+            return str(zlib.crc32(thing.tobytes()))
+        if inspect.iscode(thing):
+            constants = [contents(constant, depth) for constant in thing.co_consts]
+            return repr((thing.co_code, thing.co_names, constants))
+        own = contents(thing.__code__, depth) if inspect.isfunction(thing) else ""
+        bound = _bound_in_0_2_0(thing) if depth else {}
+        parts = [(name, contents(x, depth - 1)) for name, x in bound.items()]
+        return repr((fingerprints.name_of(thing), own, parts))
+
+    return f"{zlib.crc32(contents(thing, 6).encode(errors='replace')):08x}"
+
+
+def _bound_in_0_2_0(thing: Any) -> dict[str, Any]:
+    def is_users(thing: Any) -> bool:
+        return (thing.__module__ or "").partition(".")[0] not in _LIBRARIES_IN_0_2_0.split()
+
+    if inspect.isclass(thing):
+        bases = filter(is_users, reversed(thing.__mro__))
+        found = {n: getattr(x, "fget", x) for base in bases for n, x in vars(base).items()}
+        found = {n: x for n, x in found.items() if inspect.isfunction(x)}
+        for name in ("forward", "values"):  # which agents now bind again, or wrap
+            if name in found and not is_users(found[name]):
+                del found[name]
+            elif name in found:
+                found[name] = inspect.unwrap(found[name])
+        special = ("__init__", "__call__")
+        return {n: x for n, x in found.items() if x.__name__ in special or x.__name__[:2] != "__"}
+    if not inspect.isfunction(thing):
+        return fingerprints.bound_in(thing)
+    visible = thing.__globals__ if is_users(thing) else {}
+    used = {name: visible[name] for name in thing.__code__.co_names if name in visible}
+    used = {name: value for name, value in used.items() if not inspect.ismodule(value)}
+    return fingerprints.defaults_of(thing) | fingerprints.closure_of(thing) | used
+
+
 def is_unlisted_output(path: Path) -> bool:
-    """Up to 0.2.0, a table is known by its form, and a figure by the table written with it."""
-    if path.name in _OUTPUTS:
-        beside = path.with_name("sweep.json" if path.name == "results.csv" else "scores.csv")
-        return beside.exists() and bool(re.match(_OUTPUTS[path.name], path.read_bytes()))
-    table = path.with_suffix(".csv")
-    return (
-        table.is_file()
-        and is_unlisted_output(table)
-        and table.read_bytes().count(b"\n") > 1
-        and b"Matplotlib" in path.read_bytes()
-        and abs(path.stat().st_mtime - table.stat().st_mtime) < 600
-    )
+    """Up to 0.2.0, a sweep did not note that it had written its `results.csv`."""
+    is_in_sweep = path.name == "results.csv" and path.with_name("sweep.json").exists()
+    return is_in_sweep and bool(re.match(_RESULTS_HEADER, path.read_bytes()))

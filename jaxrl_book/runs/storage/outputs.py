@@ -11,7 +11,7 @@ from jaxrl_book.runs.storage.migrate import is_unlisted_output
 _MANIFEST = ".jaxrl_book-outputs.json"
 
 
-def require_replaceable(folder: Path, names: Iterable[str]) -> None:
+def require_own(folder: Path, names: Iterable[str]) -> None:
     """Each of the files must be missing, or still as we wrote it."""
     written = _written(folder)
     for path in (folder / name for name in names if (folder / name).exists()):
@@ -21,14 +21,14 @@ def require_replaceable(folder: Path, names: Iterable[str]) -> None:
             is_ours = path.is_file() and is_unlisted_output(path)
         if not is_ours:
             raise InputError(
-                f"{path} was not written by this command, or has been changed since; move it, or "
-                f"choose another folder"
+                f"{path} was not written by this version of the command, or has been changed "
+                f"since; move it, or choose another folder"
             )
 
 
 def write_outputs(folder: Path, files: Mapping[str, bytes | None]) -> None:
     """None deletes a file that an earlier call wrote."""
-    require_replaceable(folder, files)
+    require_own(folder, files)
     written = _written(folder)
     for name, content in files.items():
         # The old and the new both count, so that a crash between them blocks nothing.

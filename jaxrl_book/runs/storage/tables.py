@@ -55,8 +55,8 @@ class Log:
         self.rows = int(np.sum(numbers.get("env_steps", np.zeros(0)) <= steps))
         text = title + as_csv([self._header])
         if self.rows:
-            kept = cells.iloc[: self.rows].reindex(columns=range(len(self._header)))
-            text += kept.to_csv(header=False, index=False, lineterminator="\n")
+            rows = cells.iloc[: self.rows].reindex(columns=range(len(self._header)))
+            text += rows.to_csv(header=False, index=False, lineterminator="\n")
         write_atomically(self.path, text)
         return {name: numbers.get(name, np.zeros(0))[: self.rows] for name in self._required}
 
@@ -191,8 +191,9 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> str:
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, float):
-        return "" if value != value else f"{value:.8g}"
+    if isinstance(value, float | np.floating):
+        digits = 8 if abs(value) < 1e6 else 15  # a large number must keep its last digits too
+        return "" if np.isnan(value) else f"{value:.{digits}g}"
     if not isinstance(value, str):
         return value
     text = value.replace("\r", "\n")  # before Python 3.13, csv leaves a lone return unquoted
