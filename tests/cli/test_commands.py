@@ -9,7 +9,7 @@ from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, DQN, PPO
 from jaxrl_book.cli import train
 from jaxrl_book.cli.request import read_request
-from jaxrl_book.runners import select
+from jaxrl_book.runners import layout
 from jaxrl_book.runners.compiled import pure
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.runs.storage.folder import RunFolder
@@ -170,7 +170,7 @@ def test_an_agent_that_would_give_a_wrong_result_is_refused():
     make_plan(jrl.make_agent(Plain(), "Bandit-v0"), "Bandit-v0").check()  # the preset chose those
 
 
-def test_and_so_it_is_by_train_compiled(monkeypatch):
+def test_train_compiled_refuses_a_setting_that_is_never_read(monkeypatch):
     def trace(agent):
         return jax.eval_shape(lambda a: jrl.train_compiled(a, "CartPole-v1", key, steps=9), agent)
 
@@ -198,15 +198,15 @@ def test_train_compiled_sees_whether_a_traced_agent_reads_masks(monkeypatch):
         trace(Careless())
 
 
-def test_and_at_any_point_of_a_sweep(tmp_path):
+def test_a_sweep_refuses_a_setting_that_is_never_read_at_any_point(tmp_path):
     grid = {"gamma": [Plain().gamma, 0.5]}
     with pytest.raises(jrl.InputError, match="gamma has no effect on Plain"):
         jrl.fit_many(Plain(), "Bandit-v0", grid=grid, seeds=1, steps=8, out=tmp_path)
 
 
 def test_a_run_traces_its_agent_for_its_plan_only_once(monkeypatch):
-    traced, trace = [], select.abstract_shapes
-    monkeypatch.setattr(select, "abstract_shapes", lambda *a: (traced.append(1), trace(*a))[1])
+    traced, trace = [], layout.abstract_shapes
+    monkeypatch.setattr(layout, "abstract_shapes", lambda *a: (traced.append(1), trace(*a))[1])
     first = jrl.fit(AGENT, "Bandit-v0", steps=8, **BRIEF)
     jrl.fit(AGENT, "Bandit-v0", steps=8, init_from=first.state, **BRIEF)
     assert len(traced) == 2

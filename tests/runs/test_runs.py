@@ -178,7 +178,7 @@ def test_a_non_finite_number_stops_the_run_and_names_the_step(command, tmp_path,
 
 
 def test_a_non_finite_loss_stops_the_run(tmp_path):
-    with pytest.raises(jrl.TrainingError, match=r"non-finite loss .* at step \d\d$"):
+    with pytest.raises(jrl.TrainingError, match=r"(?m)non-finite loss .* at step \d\d$"):
         jrl.fit("double_dqn_per", "CartPole-v1", out=tmp_path, learning_rate=1e30, **SETTINGS)
     assert int(jrl.load(tmp_path).state.steps) == 0
 

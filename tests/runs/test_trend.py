@@ -39,7 +39,7 @@ def test_the_advice_is_a_command_that_goes_on(command, monkeypatch, tmp_path):
         "train", "--algo double_dqn_per --env CartPole-v1", FLAGS, "--out", tmp_path
     )
     steps, advice = jrl.load(tmp_path).config["steps"], out.splitlines()[-1]
-    assert "still rising, from 1.0 to 2.5" in advice
+    assert "still rising, from 1 to 2.5" in advice
     monkeypatch.setattr(launch, "late_rise", lambda *_: None)
     status, out, _ = command("train", *shlex.split(advice.split("jaxrl_book.train")[1]))
     assert status == 0 and "rising" not in out
