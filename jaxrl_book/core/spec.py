@@ -1,5 +1,6 @@
 """What an agent needs to know of an environment: the shapes of observations and actions."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -197,16 +198,15 @@ class Spec:
         """From a batch of each part, the environment's own nesting of dictionaries and tuples."""
 
         def nested(entries: list[Entry], depth: int) -> Any:
-            if len((one := entries[0]).path) > depth:
-                keys = dict.fromkeys(entry.path[depth] for entry in entries)
-                items = {
-                    k: nested([e for e in entries if e.path[depth] == k], depth + 1) for k in keys
-                }
-                return tuple(items.values()) if isinstance(one.path[depth], int) else items
-            if one.shape is None:
-                return parts[one.part]
-            piece = parts[one.part][:, one.start : one.start + math.prod(one.shape)]
-            return piece.reshape(len(piece), *one.shape)
+            entry = entries[0]
+            if len(entry.path) > depth:
+                groups = itertools.groupby(entries, lambda other: other.path[depth])
+                items = {key: nested(list(group), depth + 1) for key, group in groups}
+                return tuple(items.values()) if isinstance(entry.path[depth], int) else items
+            if entry.shape is None:
+                return parts[entry.part]
+            piece = parts[entry.part][:, entry.start : entry.start + math.prod(entry.shape)]
+            return piece.reshape(len(piece), *entry.shape)
 
         return nested(list(self.entries), 0)
 

@@ -50,17 +50,18 @@ class Actions:
         """A batch that the environment accepts: offset by `start`, or clipped to the bounds."""
         if self._joint:
             action = xp.stack(xp.unravel_index(action, self._sizes), -1)
-        action, decoded, start = action.reshape(len(action), -1), [], 0
-        for entry in self._entries:
-            decoded.append(entry.decode(action[:, start : start + entry.width], xp))
-            start += entry.width
-        return nest(self._space, lambda _: decoded.pop(0))
+        if "items" not in self._space:
+            return self._entries[0].decode(action, xp)
+        ends = np.cumsum([entry.width for entry in self._entries[:-1]], dtype=int)
+        pieces = xp.split(action.reshape(len(action), -1), ends, axis=1)
+        decoded = (entry.decode(x, xp) for entry, x in zip(self._entries, pieces, strict=True))
+        return nest(self._space, lambda _: next(decoded))
 
     def decode_each(self, action: np.ndarray) -> Any:
         """Like `decode`, as a sequence of single actions."""
         return _rows(self.decode(action))
 
-    def mildest(self, rows: int, action_mask: np.ndarray | None) -> np.ndarray:
+    def placeholder(self, rows: int, action_mask: np.ndarray | None = None) -> np.ndarray:
         """An agent's actions that are all zero, or else the first that are legal."""
         shape = rows, *self.spec.shape
         if action_mask is None or not isinstance(self.spec, Discrete):

@@ -56,7 +56,8 @@ def parse_name(name: str) -> tuple[str, float] | None:
 
 def refuse_lookalike(name: str) -> None:
     """For a name that no backend has."""
-    if (match := _NAME.fullmatch(name)) and (parsed := parse_name(match[1])):
+    match = _NAME.fullmatch(name)
+    if match and (parsed := parse_name(match[1])):
         game, is_old = parsed[0], match[3] in ("0", "4")
         why = "skips a random number of frames" if is_old else "does not exist"
         raw = f"; or ale_py:{name} for gymnasium's own, with no preprocessing" if is_old else ""

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -14,12 +15,17 @@ from jaxrl_book.envs import infos
 from jaxrl_book.envs.host import HostEnv, merge
 from jaxrl_book.envs.obs_options import EnvInfo
 from jaxrl_book.envs.options import EnvOptions
-from jaxrl_book.envs.spaces import Codec, describe
+from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.envs.workers import Workers
 from jaxrl_book.errors import InputError, TrainingError, unknown
 
 _MASKS = (infos.MASK, "legal_action_mask")
 _NO_LIMIT = 2**31 - 1
+# The ports of jumanji whose time limit cannot be raised. Most of them call it a termination.
+_FIXED_LIMIT = re.compile(
+    r"(Jumanji/)?(Cleaner|Connector|LevelBasedForaging|MMST|Maze|PacMan|RobotWarehouse|"
+    r"RubiksCube(-partly-scrambled)?|SearchAndRescue|SlidingTilePuzzle|Snake|Sokoban|Tetris)-v\d"
+)
 
 
 def inspect_env(task: str, options: EnvOptions) -> EnvInfo:
@@ -37,13 +43,12 @@ def inspect_env(task: str, options: EnvOptions) -> EnvInfo:
     for name in options.info_keys:
         if name not in (*info, "elapsed_step"):
             raise unknown(f"entry of {task}'s info", name, info)
-    with quiet_spaces():
-        observation = describe(spec.gymnasium_observation_space, "observation")
-        action = describe(spec.gymnasium_action_space, "action")
-    shapes = [[n for n in info[name].shape if n > 0] for name in _MASKS if name in info]
-    masks = {"info": np.ones(shapes[0])} if shapes else {}
     limit = asked_limit(options) or config.max_episode_steps
-    return EnvInfo(observation, action, limit if limit < _NO_LIMIT else None, task, masks)
+    with quiet_spaces():
+        spaces = spec.gymnasium_observation_space, spec.gymnasium_action_space
+    codec = Codec.of(*spaces, limit if limit < _NO_LIMIT else None)
+    shapes = [[n for n in info[name].shape if n > 0] for name in _MASKS if name in info]
+    return EnvInfo(codec, task, {"info": np.ones(shapes[0])} if shapes else {})
 
 
 def asked_limit(options: EnvOptions) -> int | None:
@@ -52,8 +57,6 @@ def asked_limit(options: EnvOptions) -> int | None:
 
 def arguments(task: str, options: EnvOptions) -> dict[str, Any]:
     """What to make the task with, so that no limit of its own comes before the one asked for."""
-    import envpool
-
     kwargs = dict(options.env_kwargs or {})
     if not (limit := asked_limit(options)):
         return kwargs
@@ -61,8 +64,7 @@ def arguments(task: str, options: EnvOptions) -> dict[str, Any]:
     own = _spec(task, **kwargs).config
     if own.max_episode_steps == _NO_LIMIT:  # given one, Catch calls its true ending a truncation
         return kwargs
-    is_jumanji = f"Jumanji/{task.removeprefix('Jumanji/')}" in envpool.list_all_envs()
-    if is_jumanji and limit > own.max_episode_steps and options.saved is None:
+    if _FIXED_LIMIT.fullmatch(task) and limit > own.max_episode_steps and options.saved is None:
         raise InputError(
             f"envpool's {task} always stops after {own.max_episode_steps} steps; for a longer "
             f"limit, use jumanji/{task.removeprefix('Jumanji/')}"
@@ -126,10 +128,12 @@ class EnvpoolEnv(HostEnv):
 
     releases_interpreter = True
 
-    def __init__(self, pool: Any, codec: Codec, options: EnvOptions) -> None:
+    def __init__(self, task: str, pool: Any, codec: Codec, options: EnvOptions) -> None:
         self.streams, self.codec, self._pool = len(pool), codec, pool
         self._info_keys, self._limit = options.info_keys, asked_limit(options)
         self._is_cut = np.zeros(self.streams, bool)  # truncated by us, so the pool will not reset
+        is_fixed = _FIXED_LIMIT.fullmatch(task)
+        self._fixed_limit = _spec(task).config.max_episode_steps if is_fixed else None
 
     def reset(self) -> TimeStep:
         self._is_cut[:] = False
@@ -142,14 +146,19 @@ class EnvpoolEnv(HostEnv):
             self._pool, self.codec.decode(action), ids
         )
         obs, mask = self._encoded(obs, info)
+        if self._fixed_limit:  # a true ending on that very step cannot be told apart
+            is_late = info["elapsed_step"] >= self._fixed_limit
+            terminated, truncated = terminated & ~is_late, truncated | (terminated & is_late)
         if self._limit:
-            if len(rows := np.flatnonzero(self._is_cut[streams])):
+            rows = np.flatnonzero(self._is_cut[streams])
+            if len(rows):
                 fresh = self._encoded(*self._pool.reset(streams[rows].astype(np.int32)))
                 obs, mask = merge((obs, mask), fresh, rows)
                 terminated, truncated = terminated & ~first, truncated & ~first
             cut = (info["elapsed_step"] >= self._limit) & ~(first | terminated | truncated)
             self._is_cut[streams], truncated = cut, truncated | cut
-        self.mark_over(over := terminated | truncated, ids)
+        over = terminated | truncated
+        self.mark_over(over, ids)
         names = infos.logged_names(self._info_keys)
         self.numbers = {
             streams[row]: infos.numbers_in(infos.row_of(info, row, names), self._info_keys)

@@ -87,6 +87,6 @@ def checked_image(image: Any) -> np.ndarray:
     """A copy of what an environment's `render` returned."""
     array = np.array(image)
     if array.ndim != 2 and array.shape[2:] not in ((1,), (3,), (4,)):
-        found = f"an array of shape {array.shape}" if array.ndim else f"{image!r:.60}"
-        raise InputError(f"render must return an image, [height, width, 3], not {found}")
+        given = f"an array of shape {array.shape}" if array.ndim else f"{image!r:.60}"
+        raise InputError(f"render must return an image, [height, width, 3], not {given}")
     return array

@@ -14,7 +14,7 @@ FLAT = "flat"
 _SMALLEST_SIDE, _LARGE_SIDE, _LARGEST_SCALE = 3, 36, 2**16
 
 
-def first_reading(box: Any, shape: list[int]) -> Description:
+def describe(box: Any, shape: list[int]) -> Description:
     """The entries of a description that say how to read it. A run saves them."""
     if len(shape) < 2:
         return {}
@@ -32,12 +32,12 @@ def axes_of(description: Description) -> str:
 
 
 def checked_axes(text: str) -> str:
+    if text.lower() == FLAT:
+        return FLAT
     axes = text.upper()
-    if axes != FLAT.upper() and not (
-        axes.count("H") == axes.count("W") == 1 and set(axes) <= set("SCHW")
-    ):
+    if not (axes.count("H") == axes.count("W") == 1 and set(axes) <= set("SCHW")):
         raise InputError(f"obs_axes takes flat, or letters such as HWC, CHW or SCHW, not {text!r}")
-    return FLAT if axes == FLAT.upper() else axes
+    return axes
 
 
 def layout_of(description: Description) -> str:
@@ -80,18 +80,15 @@ def push_frame(stack: Any, frame: Any, first: Any, xp: Any = np) -> Any:
 
 def _guess(shape: list[int], dtype: str) -> str:
     """Two equal neighbours are the sides. Failing that, the shorter end is the channels."""
-    if len(shape) not in (3, 4):
-        return _if_large_enough("HW" if len(shape) == 2 else FLAT, shape, dtype)
-    a, b, c = shape[-3:]
-    by_length = "CHW" if a < c else "HWC"
-    by_square = by_length if (a == b) == (b == c) else "HWC" if a == b else "CHW"
-    stack = "S" if len(shape) == 4 else ""
-    found = (_if_large_enough(stack + axes, shape, dtype) for axes in (by_square, by_length))
-    return next((axes for axes in found if axes != FLAT), FLAT)
-
-
-def _if_large_enough(axes: str, shape: list[int], dtype: str) -> str:
-    if axes == FLAT:
-        return FLAT
-    least = _LARGE_SIDE if axes == "HW" and dtype != "uint8" else _SMALLEST_SIDE
-    return axes if min(shape[axes.index(letter)] for letter in "HW") >= least else FLAT
+    candidates = ["HW"] if len(shape) == 2 else []
+    if len(shape) in (3, 4):
+        a, b, c = shape[-3:]
+        by_length = "CHW" if a < c else "HWC"
+        by_square = "HWC" if a == b != c else "CHW" if a != b == c else by_length
+        stack = "S" if len(shape) == 4 else ""
+        candidates = [stack + by_square, stack + by_length]
+    least = _LARGE_SIDE if len(shape) == 2 and dtype != "uint8" else _SMALLEST_SIDE
+    for axes in candidates:
+        if min(shape[axes.index(letter)] for letter in "HW") >= least:
+            return axes
+    return FLAT

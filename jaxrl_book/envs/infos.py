@@ -10,21 +10,27 @@ from jaxrl_book.errors import InputError
 MASK, SUCCESS = "action_mask", "is_success"
 
 
+def checked_info(method: str, info: Any) -> Mapping[str, Any]:
+    if not isinstance(info, Mapping):
+        raise InputError(f"the info from {method} must be a dictionary, not {info!r:.60}")
+    return info
+
+
 def logged_names(info_keys: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((SUCCESS, *info_keys)))
 
 
 def numbers_in(info: Mapping[str, Any], info_keys: Sequence[str]) -> dict[str, float]:
     """Of one environment. `is_success` comes unasked, so it is never an error."""
-    found = {}
+    numbers = {}
     for name in logged_names(info_keys):
         if name in info:
             value = np.asarray(info[name])
             if value.size == 1 and value.dtype.kind in "biuf":
-                found[name] = float(value.item())
+                numbers[name] = float(value.item())
             elif name in info_keys:
                 raise InputError(f"info[{name!r}] must be one number, not {info[name]!r:.60}")
-    return found
+    return numbers
 
 
 def row_of(infos: Mapping[str, Any], stream: int, names: Iterable[str]) -> dict[str, Any]:

@@ -79,5 +79,5 @@ def _require_fit(sizes: tuple[int, ...], shapes: tuple[tuple[int, ...], ...]) ->
     is_aligned = len(sizes) == 1 or set(np.cumsum(rows)) <= set(np.cumsum(sizes))
     if sum(rows) != sum(sizes) or not is_aligned:
         needed = " + ".join(map(str, sizes))
-        found = " and ".join(map(str, shapes))
-        raise InputError(f"an action mask needs {needed} entries, but has shape {found}")
+        given = " and ".join(map(str, shapes))
+        raise InputError(f"an action mask needs {needed} entries, but has shape {given}")

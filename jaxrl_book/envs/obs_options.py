@@ -2,13 +2,13 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxrl_book.envs import images, masks
-from jaxrl_book.envs.actions import as_choices, choice_sizes
+from jaxrl_book.envs.actions import choice_sizes
 from jaxrl_book.envs.infos import MASK
 from jaxrl_book.envs.nesting import Description, Path, leaves_of, name_of, nest
 from jaxrl_book.envs.options import EnvOptions
@@ -17,36 +17,35 @@ from jaxrl_book.errors import InputError
 
 
 class EnvInfo(NamedTuple):
-    """What inspecting an environment showed. `masks` has one from each place that gives any."""
+    """What inspecting an environment showed, before any of the user's choices."""
 
-    observation: Description
-    action: Description
-    time_limit: int | None
+    codec: Codec
     identity: str
-    masks: Mapping[str, Any]
+    masks: Mapping[str, Any]  # one from each place that gives any
     observations: Sequence[Any] = ()
+    # The rest are gymnasium's: the global random generators that it drew from, and that it may.
+    generators_used: Collection[str] = ()
+    generators_suspected: Collection[str] = ()
+    vector_size: int | None = None
 
 
-def codec_for(found: EnvInfo, options: EnvOptions) -> Codec:
-    saved = options.saved
-    codec = Codec(found.observation, found.action, found.time_limit, options.keep)
+def codec_for(info: EnvInfo, options: EnvOptions) -> Codec:
+    saved, codec = options.saved, dataclasses.replace(info.codec, keep=options.keep)
     if earlier := saved or options.trained:
         codec = codec.read_like(earlier)
     if saved is None and options.obs_axes is not None:
-        codec = dataclasses.replace(
-            codec, observation=_with_axes(codec.observation, options.obs_axes)
-        )
+        observation = _with_axes(codec.observation, options.obs_axes)
+        codec = dataclasses.replace(codec, observation=observation)
     # True, False, or None for whatever the environment has.
     wants_masks = options.action_masks if saved is None else saved.masks is not None
-    if wants_masks is not False and (offered := _offered_masks(found)):
-        place, joint = masks.choose(action := as_choices(found.action), offered)
-        codec = dataclasses.replace(codec, action=action, masks=place, joint=joint)
+    if wants_masks is not False and (offered := _offered_masks(info)):
+        codec = codec.with_masks(offered)
     elif wants_masks:
         places = ", ".join(masks.PLACES.values())
         raise InputError(f"this run needs action masks, and there is none in {places}")
     elif wants_masks is None or (saved is not None and saved.refuses_masks):
         codec = dataclasses.replace(codec, refuses_masks=True)
-    for obs in found.observations:
+    for obs in info.observations:
         codec.encode_each([obs])  # to refuse a wrong one before anything compiles
     return codec
 
@@ -72,22 +71,25 @@ def in_words(codec: Codec) -> list[str]:
 
 
 def text_warnings(space: Description, path: Path = ()) -> list[str]:
-    return [
+    warnings = [
         f"The {name_of((*path, key), 'observation')} is text, which the agent does not see. If the "
         f"task depends on it, wrap the environment to turn it into numbers."
         for key in space.get("text", ())
-    ] + [line for key, item in space.get("items", ()) for line in text_warnings(item, (*path, key))]
+    ]
+    for key, item in space.get("items", ()):
+        warnings += text_warnings(item, (*path, key))
+    return warnings
 
 
-def _offered_masks(found: EnvInfo) -> Mapping[str, Any]:
-    if entry := dict(found.observation.get("items", ())).get(MASK):
-        return {"observation": nest(entry, lambda leaf: np.ones(leaf["shape"])), **found.masks}
-    if not found.masks and any(isinstance(x, Mapping) and MASK in x for x in found.observations):
+def _offered_masks(info: EnvInfo) -> Mapping[str, Any]:
+    if entry := dict(info.codec.observation.get("items", ())).get(MASK):
+        return {"observation": nest(entry, lambda leaf: np.ones(leaf["shape"])), **info.masks}
+    if not info.masks and any(isinstance(x, Mapping) and MASK in x for x in info.observations):
         raise InputError(
             f"the observation has an {MASK!r} that observation_space lacks. Add it there, or give "
             f"--no-action-masks."
         )
-    return found.masks
+    return info.masks
 
 
 def _with_axes(observation: Description, words: str) -> Description:

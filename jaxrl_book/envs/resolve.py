@@ -1,15 +1,12 @@
 """From what the user typed or passed, to a backend and a source."""
 
 import dataclasses
-import functools
-import importlib
 import importlib.util
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from jaxrl_book.envs import atari
-from jaxrl_book.envs.gymnasium import factories
 from jaxrl_book.envs.jax import suites
 from jaxrl_book.envs.jax.gymnax import Gymnax, make_gymnax
 from jaxrl_book.envs.jax.lazy_imports import import_gymnax
@@ -39,7 +36,7 @@ def ids(backend: str) -> list[str]:
     """The names that a backend knows, apart from Atari games."""
     if backend == "gymnax":
         return ["CartPole-v0", *import_gymnax().registered_envs]
-    if backend == "gymnasium":
+    if backend == "gymnasium":  # ale-py's are left out, whether or not it has been imported
         import gymnasium
 
         specs = gymnasium.registry.items()
@@ -65,14 +62,19 @@ def resolve(
         raise InputError(
             "envpool is not installed, and has no build for Python 3.15; use backend gymnasium"
         )
-    is_named = isinstance(env, str)
-    is_own = is_named and options.backend in (None, "gymnasium") and _is_the_users(env)
-    if is_named and not is_own and (parsed := atari.parse_name(env)):
+    if not isinstance(env, str):
+        source = _from_object(env, options)
+    elif options.backend in (None, "gymnasium") and _is_the_users(env):
+        source = _on_backend(env, env, "gymnasium", options)
+    elif parsed := atari.parse_name(env):
         return _atari(env, *parsed, options, notify)
-    if not is_own and suites.claims(env):
-        source = _in_jax(env, options)
+    elif suites.claims(env):
+        _require_backend(env, "jax", options)
+        source = CompiledSource(env, "jax", suites.adapted(env, options), options=options)
+    elif ":" in env:
+        source = _from_module(env, options)
     else:
-        source = _named(env, options, is_own) if is_named else _from_object(env, options)
+        source = _from_name(env, options)
     for name in ("sticky_actions", "life_loss", "full_action_set"):
         if getattr(options, name) != getattr(EnvOptions, name):
             raise InputError(f"{name} applies to Atari games only")
@@ -83,21 +85,31 @@ def resolve(
 
 def _is_the_users(name: str) -> bool:
     """Whether someone other than gymnasium and ale-py has registered the name."""
-    if "gymnasium" not in sys.modules or (task := _in_gymnasium(name)) is None:
+    spec = _gymnasium_spec(name) if "gymnasium" in sys.modules else None
+    if spec is None:
         return False
-    maker = sys.modules["gymnasium"].registry[task].entry_point
-    home = maker if isinstance(maker, str) else getattr(maker, "__module__", None) or ""
-    return not home.startswith(("gymnasium.", "ale_py"))
+    maker = spec.entry_point
+    module = maker if isinstance(maker, str) else getattr(maker, "__module__", None) or ""
+    return not module.startswith(("gymnasium.", "ale_py"))
 
 
-def _in_gymnasium(name: str) -> str | None:
-    """Its full id. With no version, `gymnasium.make` takes the latest."""
-    import gymnasium
+def _gymnasium_spec(name: str) -> Any:
+    """Its registration, or None. With no version, it is the latest, as for `gymnasium.make`."""
+    from gymnasium import registry
 
-    if name in gymnasium.registry:
-        return name
-    specs = [s for s in gymnasium.registry.values() if s.id == f"{name}-v{s.version}"]
-    return max(specs, key=lambda spec: spec.version or 0).id if specs else None
+    versions = [spec for spec in registry.values() if spec.id == f"{name}-v{spec.version}"]
+    return registry.get(name) or max(versions, key=lambda spec: spec.version or 0, default=None)
+
+
+def _has(backend: str, task: str) -> bool:
+    if backend == "gymnasium" and (spec := _gymnasium_spec(task)):
+        task = spec.id
+    return task in ids(backend)
+
+
+def _require_backend(name: str, backend: str, options: EnvOptions) -> None:
+    if options.backend not in (None, backend):
+        raise InputError(f"{name} is a {backend} environment; it cannot use {options.backend}")
 
 
 def _atari(
@@ -115,7 +127,7 @@ def _atari(
             "env_kwargs does not apply to Atari; use sticky_actions, life_loss, max_episode_steps"
         )
     backend = options.backend or ("envpool" if has_envpool() else "gymnasium")
-    if backend != (options.backend or "envpool"):
+    if not options.backend and not has_envpool():
         notify("envpool is not installed, so Atari runs on gymnasium.")
     protocol = atari.Protocol(
         game,
@@ -127,101 +139,75 @@ def _atari(
     return AtariSource(name, backend, protocol)
 
 
-def _named(name: str, options: EnvOptions, is_own: bool) -> Source:
-    task, keep = (name, None) if is_own else PARTIAL_VIEWS.get(name, (name, None))
-    options = dataclasses.replace(options, keep=keep)
-    backends = ["gymnasium"] if is_own else _BACKENDS
-    if ":" in name:
-        module, task = name.split(":", 1)
-        import_module(module)
-        backends = ["gymnasium"]
-        if options.backend not in (None, "gymnasium"):
-            raise InputError(f"{name} is a gymnasium environment; it cannot use {options.backend}")
+def _from_module(name: str, options: EnvOptions) -> Source:
+    """`module:Id`, where importing the module registers the id with gymnasium."""
+    module, task = name.split(":", 1)
+    import_module(module)
+    _require_backend(name, "gymnasium", options)
+    if _gymnasium_spec(task) is None:
+        raise _unknown(task, ["gymnasium"])
+    return _on_backend(name, task, "gymnasium", options)
+
+
+def _from_name(name: str, options: EnvOptions) -> Source:
+    """On the first backend that has the name and takes the `env_kwargs`."""
+    task, keep = PARTIAL_VIEWS.get(name, (name, None))
     if options.backend or options.env_processes:
         candidates = [options.backend or "gymnasium"]
     else:
-        candidates = [b for b in backends if not (options.threaded and b == "gymnax")]
-
-    def has(backend: str) -> bool:
-        if backend != "gymnasium":
-            return task in ids(backend)
-        # ale-py's names count only when asked for, and not because something has imported it.
-        return bool(found := _in_gymnasium(task)) and (":" in name or found in ids(backend))
-
+        candidates = ["envpool", "gymnasium"] if options.threaded else _BACKENDS
     refusals: list[InputError] = []
-    for backend in filter(has, candidates):
+    for backend in candidates:
+        if not _has(backend, task):
+            continue
         try:
-            source = _source(name, task, backend, options)
-            _ = options.env_kwargs and source.codec  # the next backend may take them
+            source = _on_backend(name, task, backend, dataclasses.replace(options, keep=keep))
+            if options.env_kwargs:
+                _ = source.codec  # which tries them
             return source
         except InputError as error:
             refusals.append(error)
     if refusals:
         raise InputError("; ".join(map(str, reversed(refusals)))) from refusals[-1].__cause__
-    if elsewhere := list(filter(has, backends)):
+    if elsewhere := [backend for backend in _BACKENDS if _has(backend, task)]:
         wanted = candidates[0] if len(candidates) == 1 else "a backend with actor threads"
         raise InputError(f"{name} is not on {wanted}; it is on {' and '.join(elsewhere)}")
     atari.refuse_lookalike(name)
-    known = [known for backend in backends for known in ids(backend)]
-    raise unknown("environment", task, [*known, *PARTIAL_VIEWS, *atari.games()])
+    raise _unknown(task, _BACKENDS)
 
 
-def _source(name: str, task: str, backend: str, options: EnvOptions) -> Source:
+def _unknown(task: str, backends: list[str]) -> InputError:
+    known = [name for backend in backends for name in ids(backend)]
+    return unknown("environment", task, [*known, *PARTIAL_VIEWS, *atari.games()])
+
+
+def _on_backend(name: str, task: str, backend: str, options: EnvOptions) -> Source:
     if backend == "envpool":
         return EnvpoolSource(name, backend, task, options=options)
-    kwargs = dict(options.env_kwargs or {})
-    if backend == "gymnax":
-        has_twin = task in ids("gymnasium") and not kwargs
-        twin = _source(name, task, "gymnasium", options) if has_twin else None
-        one = Gymnax(*make_gymnax(task, kwargs), options.max_episode_steps)
-        return CompiledSource(name, backend, one, twin, options=options)
-    import gymnasium
+    if backend == "gymnasium":
+        from jaxrl_book.envs.gymnasium.source import from_registration
 
-    from jaxrl_book.envs.gymnasium.source import GymnasiumSource
-
-    if options.max_episode_steps is not None:
-        kwargs["max_episode_steps"] = options.max_episode_steps
-    spec = gymnasium.registry[_in_gymnasium(task) or task]
-    factory = functools.partial(factories.from_registry, spec, kwargs)
-    return GymnasiumSource(name, backend, factory, options=options)
+        return from_registration(name, _gymnasium_spec(task), options)
+    has_twin = task in ids("gymnasium") and not options.env_kwargs
+    twin = _on_backend(name, task, "gymnasium", options) if has_twin else None
+    one = Gymnax(*make_gymnax(task, options.env_kwargs or {}), options.max_episode_steps)
+    return CompiledSource(name, backend, one, twin, options=options)
 
 
-def _in_jax(env: Any, options: EnvOptions) -> Source:
-    if options.backend not in (None, "jax"):
-        raise InputError(f"this environment's backend is jax; it cannot use {options.backend}")
-    name, given = (env, None) if isinstance(env, str) else (None, env)
-    return CompiledSource(name, "jax", suites.adapted(env, options), given=given, options=options)
-
-
-def _from_object(env: Any, options: EnvOptions) -> Source:
-    env, params = env if isinstance(env, tuple) and len(env) == 2 else (env, None)
-    is_gymnax = hasattr(env, "default_params") and not isinstance(env, type)
-    backend = "gymnax" if is_gymnax else "gymnasium"
-    if options.backend not in (None, backend):
-        raise InputError(f"this is a {backend} environment; it cannot use {options.backend}")
-    if is_gymnax:
+def _from_object(given: Any, options: EnvOptions) -> Source:
+    if suites.claims(given):
+        _require_backend("this", "jax", options)
+        one = suites.adapted(given, options)
+        return CompiledSource(None, "jax", one, given=given, options=options)
+    env, params = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
+    if hasattr(env, "default_params") and not isinstance(env, type):
+        _require_backend("this", "gymnax", options)
         if options.env_kwargs:
             raise InputError("env_kwargs needs a name; pass (env, params) instead")
-        one = Gymnax(
-            env, env.default_params if params is None else params, options.max_episode_steps
-        )
-        return CompiledSource(None, backend, one, given=(env, one.params), options=options)
-    import gymnasium
+        params = env.default_params if params is None else params
+        one = Gymnax(env, params, options.max_episode_steps)
+        return CompiledSource(None, "gymnax", one, given=(env, one.params), options=options)
+    from jaxrl_book.envs.gymnasium.source import from_object
 
-    from jaxrl_book.envs.gymnasium.refusals import refuse_other
-    from jaxrl_book.envs.gymnasium.source import GymnasiumSource
-
-    if is_vector := isinstance(env, gymnasium.vector.VectorEnv):
-        if options.env_kwargs:
-            raise InputError("env_kwargs needs a name or a function, not a VectorEnv")
-    elif not callable(env):
-        if hasattr(env, "step") and not isinstance(env, gymnasium.Env):
-            raise refuse_other(env, "env is")
-        raise InputError(
-            f"env must be a name, a function that makes a gymnasium environment, a VectorEnv, a "
-            f"gymnax environment or a JaxEnv, not a {type(env).__name__}. For an instance, pass "
-            f"lambda: gymnasium.make(...)."
-        )
-    make, kwargs = (lambda: env) if is_vector else env, dict(options.env_kwargs or {})
-    factory = functools.partial(factories.from_function, make, kwargs, options.max_episode_steps)
-    return GymnasiumSource(None, backend, factory, given=env, options=options)
+    _require_backend("this", "gymnasium", options)
+    return from_object(env, options)

@@ -153,7 +153,7 @@ class EnvpoolSource(InspectedSource):
         if render:
             envpool.require_rendering(self.task, kwargs)
         pool = envpool.make_pool(self.task, seeds, _threads(actors), render, **kwargs)
-        return envpool.EnvpoolEnv(pool, self.codec, self.options)
+        return envpool.EnvpoolEnv(self.task, pool, self.codec, self.options)
 
 
 @dataclasses.dataclass(eq=False)

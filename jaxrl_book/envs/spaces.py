@@ -7,7 +7,7 @@ one float vector in which choices are one-hot.
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxrl_book.core.spec import Entry, Observation, Spec
 from jaxrl_book.envs import images, masks
-from jaxrl_book.envs.actions import Actions
+from jaxrl_book.envs.actions import Actions, as_choices
 from jaxrl_book.envs.nesting import Description, Path, leaves_of, name_of, split
 from jaxrl_book.errors import InputError
 
@@ -51,7 +51,7 @@ def describe(space: Any, role: str, path: Path = ()) -> Description:
     if kind == "MultiBinary" and role == "action":
         return description | {"sizes": [2] * math.prod(shape), "start": [0] * math.prod(shape)}
     if kind == "Box" and role == "observation":
-        return description | images.first_reading(space, shape)
+        return description | images.describe(space, shape)
     if kind == "Box":
         for bound in ("low", "high"):
             values = np.broadcast_to(getattr(space, bound), shape)
@@ -65,7 +65,7 @@ class Codec:
 
     `keep` hides all but some entries of the vector. `frames` marks an Atari frame stack. `masks`
     says where action masks come from. With `joint`, they are tables over several choices, which
-    agents then make as one. With `refuses_masks`, none was found, and a late one is an error.
+    agents then make as one. With `refuses_masks`, there was none, and a late one is an error.
     """
 
     observation: Description
@@ -77,20 +77,27 @@ class Codec:
     joint: bool = False
     refuses_masks: bool = False
 
+    @classmethod
+    def of(cls, observation_space: Any, action_space: Any, time_limit: int | None) -> "Codec":
+        observation = describe(observation_space, "observation")
+        return cls(observation, describe(action_space, "action"), time_limit)
+
+    def with_masks(self, offered: Mapping[str, Any]) -> "Codec":
+        """Reading the first that fits of the `offered` masks, of which there is one by place."""
+        action = as_choices(self.action)
+        place, joint = masks.choose(action, offered)
+        return dataclasses.replace(self, action=action, masks=place, joint=joint)
+
     @cached_property
     def spec(self) -> Spec:
-        example = self.encode_leaves([_example(leaf) for _, leaf, _, _ in self._plan])
-        kinds = [
-            ("frames" if self.frames else images.layout_of(leaf), leaf.get("scale"))
-            for _, leaf, _, is_image in self._plan
-            if is_image
-        ]
+        example = self.encode_leaves([_example(leaf) for _, leaf, _, _ in self._leaves])
         arrays = example if isinstance(example, tuple) else (example,)
-        parts = tuple(
-            Observation(x.shape[1:], x.dtype.name, *kind)  # type: ignore[arg-type]
-            for x, kind in zip(arrays, [*kinds, ("vector", None)], strict=False)
-        )
-        observation, has_mask = parts if len(parts) > 1 else parts[0], self.masks is not None
+        parts = [Observation(x.shape[1:], x.dtype.name) for x in arrays]
+        for index, leaf in enumerate(leaf for _, leaf, _, is_image in self._leaves if is_image):
+            layout: Any = "frames" if self.frames else images.layout_of(leaf)
+            parts[index] = dataclasses.replace(parts[index], layout=layout, scale=leaf.get("scale"))
+        observation = tuple(parts) if len(parts) > 1 else parts[0]
+        has_mask = self.masks is not None
         return Spec(observation, self.actions.spec, self.time_limit, has_mask, self._entries())
 
     @cached_property
@@ -105,7 +112,7 @@ class Codec:
         """How many observations `obs` holds, if it is a batch."""
         shapes = [np.shape(x) for x in split(self.observation, obs)]
         rows = shapes[0][:1]
-        fits = shapes == [rows + shape for _, _, shape, _ in self._plan]
+        fits = shapes == [rows + shape for _, _, shape, _ in self._leaves]
         return rows[0] if rows and rows[0] and fits else None
 
     def encode(self, obs: Any, xp: Any = np) -> Any:
@@ -113,16 +120,16 @@ class Codec:
 
     def encode_each(self, observations: Sequence[Any]) -> Any:
         """Like `encode`, for a list of single observations."""
-        if "items" not in self.observation:
-            return self.encode_leaves([observations])
-        return self.encode_leaves(
-            [*zip(*(split(self.observation, x) for x in observations), strict=True)]
-        )
+        if shape := self._plain_shape:  # the usual case, at half the cost
+            batch = _numbers("obs", observations, shape)
+            return batch.astype(np.float32) if batch.shape[1:] == shape else self.encode(batch)
+        rows = [split(self.observation, obs) for obs in observations]
+        return self.encode_leaves(list(zip(*rows, strict=True)))
 
     def encode_leaves(self, leaves: Sequence[Any], xp: Any = np) -> Any:
         """From a batch of each array inside the observation."""
         parts, vectors = [], []
-        for (name, leaf, shape, is_image), x in zip(self._plan, leaves, strict=True):
+        for (name, leaf, shape, is_image), x in zip(self._leaves, leaves, strict=True):
             x = _numbers(name, x, shape) if xp is np else _traced(name, x)
             if x.shape[1:] != shape and (is_image or not _is_reshaped(x.shape[1:], shape)):
                 raise InputError(f"{name} has shape {x.shape[1:]}, but its space says {shape}")
@@ -153,11 +160,19 @@ class Codec:
         return self.actions.decode(action, xp)
 
     @cached_property
-    def _plan(self) -> list[tuple[str, Description, tuple[int, ...], bool]]:
+    def _leaves(self) -> list[tuple[str, Description, tuple[int, ...], bool]]:
+        """Of each array in the observation: name, description, shape, and if it is an image."""
         return [
             (name_of(path), leaf, tuple(leaf["shape"]), _is_image(leaf))
             for path, leaf in leaves_of(self.observation)
         ]
+
+    @cached_property
+    def _plain_shape(self) -> tuple[int, ...] | None:
+        """The observation's shape, if it is a vector that agents see as it is."""
+        space = self.observation
+        is_plain = space["type"] == "Box" and len(space["shape"]) == 1 and self.keep is None
+        return tuple(space["shape"]) if is_plain else None
 
     def _entries(self) -> tuple[Entry, ...]:
         if "items" not in self.observation:
@@ -201,10 +216,10 @@ def _like(now: Description, then: Description, path: Path = ()) -> Description:
             )
         return now | {"items": [[k, _like(here[k], there[k], (*path, k))] for k in there]}
     if path:  # entries that differ could still add up to a vector of the same length
-        found, wanted = ([_encoded_shape(leaf) for _, leaf in leaves_of(x)] for x in (now, then))
-        if [*map(math.prod, found)] != [*map(math.prod, wanted)]:
+        shapes, wanted = ([_encoded_shape(leaf) for _, leaf in leaves_of(x)] for x in (now, then))
+        if [*map(math.prod, shapes)] != [*map(math.prod, wanted)]:
             raise InputError(
-                f"{name_of(path)} has shape {found[0]}, but the run was trained on {wanted[0]}"
+                f"{name_of(path)} has shape {shapes[0]}, but the run was trained on {wanted[0]}"
             )
     if "axes" in now and now["shape"] == then.get("shape"):
         return now | {"axes": images.axes_of(then), "scale": then.get("scale")}
@@ -228,9 +243,9 @@ def _traced(name: str, batch: Any) -> Any:
     return batch
 
 
-def _is_reshaped(found: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+def _is_reshaped(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
     """Whether they differ only by spare axes or by flattening, which leave the order alone."""
-    a, b = ([n for n in shape if n != 1] for shape in (found, wanted))
+    a, b = ([n for n in each if n != 1] for each in (shape, wanted))
     return math.prod(a) == math.prod(b) and (a == b or min(len(a), len(b)) == 1)
 
 

@@ -37,8 +37,7 @@ class OwnTorso(nn.Module):
             if statistics:
                 held = {"sum": statistics, "n": jnp.float32(0)}  # as checkpoints lay them out
                 self.put_variable("params", STATISTICS, held)
-        found: list[Any] = [self.get_variable("params", n) for n in (_WEIGHTS, STATISTICS, _KEY)]
-        weights, held, key = found
+        weights, held, key = (self.get_variable("params", n) for n in (_WEIGHTS, STATISTICS, _KEY))
         if self.has_rng("dropout"):
             key = self.make_rng("dropout")
         old = jax.lax.stop_gradient(held["sum"]) if held else {}

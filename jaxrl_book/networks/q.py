@@ -64,7 +64,8 @@ class ImplicitQNetwork(nn.Module):
     @nn.compact
     def __call__(self, obs: Any, taus: jax.Array) -> jax.Array:
         features, style = _features(self, obs), self.head.style
-        expect("taus", taus, features.shape[:-1] * (taus.ndim > 1) + taus.shape[-1:])
+        if taus.ndim > 1:
+            expect("taus", taus, features.shape[:-1] + taus.shape[-1:])
         waves = cos_pi(jnp.arange(1, self.cosines + 1, dtype=jnp.int32) * taus[..., None])
         embedding = style.activate(style.linear(waves, features.shape[-1], "embedding"))
         return self.head(features[..., None, :] * embedding).swapaxes(-1, -2)

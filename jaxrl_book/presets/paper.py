@@ -30,8 +30,8 @@ _QUANTILES: Table = _REPLAY | {
 }
 
 PAPER: dict[str, Table] = {
-    "ppo": PLAIN
-    | {
+    "ppo": {
+        **PLAIN,
         "steps": 1_000_000,
         "hidden_sizes": (64, 64),
         "activation": "tanh",
@@ -45,8 +45,8 @@ PAPER: dict[str, Table] = {
         "entropy_weight": 0.0,
         "normalize_obs": True,
     },
-    "c51": C51
-    | {
+    "c51": {
+        **C51,
         "steps": 50_000_000,
         "v_min": -10.0,
         "learning_rate": 2.5e-4,
@@ -59,8 +59,8 @@ PAPER: dict[str, Table] = {
         "epsilon_end": 0.01,
         "exploration_steps": 1_000_000,
     },
-    "r2d2": PLAIN
-    | {
+    "r2d2": {
+        **PLAIN,
         "steps": 2_500_000_000,
         "num_envs": 256,
         "life_loss": False,
@@ -86,12 +86,22 @@ PAPER: dict[str, Table] = {
         "epsilon_ladder": 7.0,
         "exploration_steps": 1,
     },
-    "sac": _CRITICS
-    | {"hidden_sizes": (256, 256), "learning_rate": 3e-4, "batch_size": 256, "temperature": 1.0},
-    "td3": _CRITICS
-    | {"hidden_sizes": (400, 300), "learning_rate": 1e-3, "batch_size": 100, "action_noise": 0.1},
-    "rainbow": _REPLAY
-    | {
+    "sac": {
+        **_CRITICS,
+        "hidden_sizes": (256, 256),
+        "learning_rate": 3e-4,
+        "batch_size": 256,
+        "temperature": 1.0,
+    },
+    "td3": {
+        **_CRITICS,
+        "hidden_sizes": (400, 300),
+        "learning_rate": 1e-3,
+        "batch_size": 100,
+        "action_noise": 0.1,
+    },
+    "rainbow": {
+        **_REPLAY,
         "hidden_sizes": (),
         "head_sizes": (512,),
         "learning_rate": 6.25e-5,
@@ -103,12 +113,17 @@ PAPER: dict[str, Table] = {
         "v_max": 10.0,
         "weight_noise": 0.5,
     },
-    "qr_dqn": _QUANTILES | {"num_quantiles": 200},
-    "iqn": _QUANTILES
-    | {"num_samples": 64, "target_samples": 64, "policy_samples": 32}
-    | {"hidden_sizes": (), "head_sizes": (512,)},
-    "pqn": _ATARI
-    | {
+    "qr_dqn": {**_QUANTILES, "num_quantiles": 200},
+    "iqn": {
+        **_QUANTILES,
+        "num_samples": 64,
+        "target_samples": 64,
+        "policy_samples": 32,
+        "hidden_sizes": (),
+        "head_sizes": (512,),
+    },
+    "pqn": {
+        **_ATARI,
         "num_envs": 128,
         "rollout_length": 32,
         "minibatches": 32,
@@ -122,8 +137,8 @@ PAPER: dict[str, Table] = {
         "epsilon_end": 0.001,
         "exploration_steps": 5_000_000,
     },
-    "impala": _ATARI
-    | {
+    "impala": {
+        **_ATARI,
         "num_envs": 32,
         "rollout_length": 20,
         "network": "residual",

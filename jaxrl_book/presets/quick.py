@@ -6,26 +6,20 @@ _QUICK_C51: Table = C51 | {
     "v_min": -10.0,
     "weight_init": "lecun",
     "motion_gain": 4.0,
-    "n_step": 5,
-    "final_rate_fraction": 0.5,
-    "optimizer_eps": 3.75e-5,
-    "target_period": 250,
-    "epsilon_end": 0.01,
-}
-
-_EAGER_C51: Table = _QUICK_C51 | {
     "layer_norm": True,
     "dueling": True,
+    "optimizer_eps": 3.75e-5,
     "final_rate_fraction": 0.1,
     "n_step": 10,
     "prioritized": True,
     "priority_exponent": 0.5,
     "warmup_steps": 5_000,
+    "epsilon_end": 0.01,
     "exploration_steps": 25_000,
 }
 
 # A near horizon, a fresh target and recent data make up for few updates of a narrow network.
-FAST_C51: Table = _EAGER_C51 | {
+FAST_C51: Table = _QUICK_C51 | {
     "steps": 300_000,
     "network": "small",
     "hidden_sizes": (128,),
@@ -37,7 +31,7 @@ FAST_C51: Table = _EAGER_C51 | {
     "epsilon_end": 0.003,
 }
 
-ATARI_100K_C51: Table = _EAGER_C51 | {
+ATARI_100K_C51: Table = _QUICK_C51 | {
     "steps": 100_000,
     "network": "tiny",
     "learning_rate": 1e-3,
@@ -53,13 +47,8 @@ GPU_C51: Table = _QUICK_C51 | {
     "steps": 10_000_000,
     "actors": 2,
     "num_envs": 64,
-    "layer_norm": True,
-    "dueling": True,
     "learning_rate": 5e-4,
-    "final_rate_fraction": 0.1,
     "n_step": 8,
-    "prioritized": True,
-    "priority_exponent": 0.5,
     "batch_size": 128,
     "train_every": 256,
     "train_batches": 8,

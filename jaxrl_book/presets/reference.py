@@ -50,9 +50,9 @@ _ASYNC_VALUE: Table = _ASYNC | {
 }
 
 REFERENCE: dict[str, Table] = {
-    "reinforce": _POLICY | {"steps": 30_000, "baseline": False, "entropy_weight": 0.0},
-    "sarsa": PLAIN
-    | {
+    "reinforce": {**_POLICY, "steps": 30_000, "baseline": False, "entropy_weight": 0.0},
+    "sarsa": {
+        **PLAIN,
         "activation": "selu",
         "optimizer": "rmsprop",
         "learning_rate": 0.01,
@@ -60,27 +60,36 @@ REFERENCE: dict[str, Table] = {
         "epsilon_end": 0.05,
         "exploration_steps": 10_000,
     },
-    "dqn": _DQN | {"target_update": "online"},
+    "dqn": {**_DQN, "target_update": "online"},
     "double_dqn": _DOUBLE_DQN,
-    "double_dqn_per": _DOUBLE_DQN
-    | {"priority_exponent": 0.6, "importance_exponent": 0.0, "final_importance_exponent": 0.0},
-    "a2c_nstep": _ACTOR_CRITIC | {"activation": "selu", "optimizer": "rmsprop"},
-    "a2c_gae": _ACTOR_CRITIC
-    | {
+    "double_dqn_per": {
+        **_DOUBLE_DQN,
+        "priority_exponent": 0.6,
+        "importance_exponent": 0.0,
+        "final_importance_exponent": 0.0,
+    },
+    "a2c_nstep": {**_ACTOR_CRITIC, "activation": "selu", "optimizer": "rmsprop"},
+    "a2c_gae": {
+        **_ACTOR_CRITIC,
         "optimizer": "rmsprop",
         "shared_torso": True,
         "gae_lambda": 0.95,
         "value_weight": 0.5,
         "normalize_advantages": True,
     },
-    "ppo": _ACTOR_CRITIC
-    | {"epochs": 4, "minibatches": 1, "gae_lambda": 0.95, "normalize_advantages": True},
-    "a3c": _ASYNC | {"entropy_weight": 0.01, "value_weight": 0.5, "normalize_rewards": False},
+    "ppo": {
+        **_ACTOR_CRITIC,
+        "epochs": 4,
+        "minibatches": 1,
+        "gae_lambda": 0.95,
+        "normalize_advantages": True,
+    },
+    "a3c": {**_ASYNC, "entropy_weight": 0.01, "value_weight": 0.5, "normalize_rewards": False},
     "async_q": _ASYNC_VALUE,
     "async_sarsa": _ASYNC_VALUE,
     "async_nstep_q": _ASYNC_VALUE,
-    "c51": C51
-    | {
+    "c51": {
+        **C51,
         "steps": 3_000_000,
         "v_min": -5.0,
         "weight_init": "xavier_kaiming",
@@ -95,8 +104,8 @@ REFERENCE: dict[str, Table] = {
         "epsilon_floor": 0.01,
         "epsilon_floor_steps": 160_000,
     },
-    "r2d2": PLAIN
-    | {
+    "r2d2": {
+        **PLAIN,
         "num_envs": 2,
         "hidden_sizes": (),
         "lstm_size": 16,

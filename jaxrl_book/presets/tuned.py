@@ -1,49 +1,216 @@
 """What each algorithm changes from its class's defaults, for each family of environments.
 
-`continuous` starts from `vector`, and the families with images stand alone. Here `num_envs` is
-the total, which the actors share.
+Search for `TUNED["ppo"]`. `continuous` starts from `vector`, and the families with images (`grid`,
+`image` and `atari`) stand alone. Here `num_envs` is the total, which the actors share.
 """
 
 from jaxrl_book.presets.plain import Table
 
-_CONTINUOUS: Table = {"normalize_obs": True, "normalize_rewards": True, "entropy_weight": 0.0}
-_PIXEL_POLICY: Table = {"activation": "relu", "steps": 10_000_000, "num_envs": 4}
-_PIXEL_ACTOR_CRITIC: Table = _PIXEL_POLICY | {"shared_torso": True, "num_envs": 16}
+TUNED: dict[str, dict[str, Table]] = {}
+
 _ATARI: Table = {"clip_rewards": True, "motion_gain": 4.0}
 
-_IMAGE_SARSA: Table = {
-    "steps": 10_000_000,
-    "num_envs": 16,
-    "exploration_steps": 1_000_000,
-    "learning_rate": 1e-4,
+# Policy gradients
+
+_CONTINUOUS: Table = {
+    "steps": 1_000_000,
+    "normalize_obs": True,
+    "normalize_rewards": True,
+    "entropy_weight": 0.0,
+}
+_POLICY: Table = {"steps": 10_000_000, "activation": "relu"}
+_ACTOR_CRITIC: Table = {**_POLICY, "shared_torso": True, "num_envs": 16}
+# Normalised features and returns let a policy take several times the published step size.
+_ATARI_POLICY: Table = {**_ATARI, "layer_norm": True, "learning_rate": 6e-4}
+
+TUNED["reinforce"] = {
+    "vector": {"steps": 500_000, "num_envs": 4},
+    "continuous": _CONTINUOUS,
+    "grid": {**_POLICY, "num_envs": 4, "learning_rate": 1e-3},
+    "image": {**_POLICY, "num_envs": 4, "learning_rate": 1e-4},
+    "atari": {**_POLICY, **_ATARI, "num_envs": 4, "learning_rate": 1e-4},
 }
 
-_GRID_Q: Table = {
-    "steps": 2_000_000,
-    "num_envs": 16,
+_A2C: Table = {
+    **_ACTOR_CRITIC,
+    "optimizer": "rmsprop",
+    "optimizer_eps": 1e-5,
+    "learning_rate": 7e-4,
+    "rollout_length": 5,
+    "max_grad_norm": 0.5,
+    "value_weight": 0.25,
+}
+TUNED["a2c_nstep"] = TUNED["a2c_gae"] = {
+    "vector": {"steps": 500_000, "num_envs": 8},
+    "continuous": {**_CONTINUOUS, "learning_rate": 1e-3},
+    "grid": _A2C,
+    "image": _A2C,
+    "atari": {**_A2C, **_ATARI, "normalize_rewards": False},
+}
+
+TUNED["ppo"] = {
+    "vector": {"steps": 300_000, "num_envs": 8},
+    "continuous": {
+        **_CONTINUOUS,
+        "num_envs": 16,
+        "epochs": 10,
+        "minibatches": 16,
+        "learning_rate": 3e-4,
+        "final_rate_fraction": 0.0,
+        "weight_init": "orthogonal",
+        "initial_std": 0.8,
+    },
+    "grid": {
+        **_ACTOR_CRITIC,
+        "steps": 6_000_000,
+        "num_envs": 128,
+        "rollout_length": 32,
+        "epochs": 1,
+        "minibatches": 8,
+        "gamma": 0.995,
+        "final_rate_fraction": 0.4,
+        # High at first, to leave poor habits; then gone, so that good ones reach new states.
+        "entropy_weight": 0.08,
+        "entropy_steps": 3_000_000,
+        "layer_norm": True,
+        "normalize_obs": True,
+    },
+    "image": {**_ACTOR_CRITIC, "num_envs": 8, "learning_rate": 2.5e-4, "clip": 0.1},
+    "atari": {
+        **_ACTOR_CRITIC,
+        **_ATARI_POLICY,
+        "num_envs": 8,
+        "epochs": 3,
+        "minibatches": 8,
+        "clip": 0.2,
+        "gae_lambda": 0.9,
+        "final_rate_fraction": 0.2,
+        # While every game is lost alike, advantages are noise, which this would magnify.
+        "normalize_advantages": False,
+    },
+}
+
+_A3C: Table = {**_ACTOR_CRITIC, "rollout_length": 20, "actors": 4}
+TUNED["a3c"] = {
+    "vector": {"steps": 300_000, "num_envs": 32, "actors": 4},
+    "continuous": _CONTINUOUS,
+    "grid": {**_A3C, "learning_rate": 5e-4},
+    "image": {**_A3C, "learning_rate": 1e-4},
+    "atari": {**_A3C, **_ATARI_POLICY, "learning_rate": 4e-4},
+}
+
+_IMPALA: Table = {**_ACTOR_CRITIC, "num_envs": 32, "learning_rate": 6e-4, "value_weight": 0.25}
+TUNED["impala"] = {
+    "vector": {"steps": 500_000, "num_envs": 32},
+    "continuous": _CONTINUOUS,
+    "grid": _IMPALA,
+    "image": _IMPALA,
+    "atari": {
+        **_IMPALA,
+        **_ATARI_POLICY,
+        "num_envs": 12,
+        "rollout_length": 10,
+        "final_rate_fraction": 0.2,
+    },
+}
+
+# Action values, without replay
+
+_SARSA: Table = {"steps": 10_000_000, "exploration_steps": 1_000_000, "learning_rate": 1e-4}
+TUNED["sarsa"] = {
+    "vector": {"steps": 500_000, "num_envs": 16},
+    "grid": {"steps": 5_000_000, "num_envs": 16, "exploration_steps": 500_000},
+    "image": {**_SARSA, "num_envs": 16},
+    "atari": {**_SARSA, **_ATARI, "num_envs": 16},
+}
+
+_ASYNC: Table = {**_SARSA, "num_envs": 32, "actors": 4, "target_period": 10_000}
+TUNED["async_q"] = TUNED["async_nstep_q"] = {
+    "vector": {"steps": 500_000, "num_envs": 32, "actors": 4},
+    "grid": _ASYNC,
+    "image": _ASYNC,
+    "atari": {**_ASYNC, **_ATARI},
+}
+TUNED["async_sarsa"] = {
+    **TUNED["async_q"],
+    # One-step and on-policy, so it forgets most easily, and needs the most varied batches.
+    "vector": {
+        "steps": 1_500_000,
+        "num_envs": 128,
+        "actors": 4,
+        "final_rate_fraction": 0.0,
+        "gamma": 0.995,
+        "exploration_steps": 150_000,
+        # No ladder: its near-greedy environments stop showing what failure looks like.
+        "epsilon_end": 0.3,
+        "epsilon_ladder": None,
+        "target_period": 500,
+    },
+}
+
+_PQN: Table = {
+    "steps": 5_000_000,
+    "num_envs": 128,
+    "rollout_length": 32,
+    "minibatches": 32,
+    "epochs": 2,
     "learning_rate": 5e-4,
-    "batch_size": 32,
+    "q_lambda": 0.65,
+    "exploration_steps": 500_000,
+}
+TUNED["pqn"] = {
+    "vector": {
+        "steps": 500_000,
+        "num_envs": 32,
+        "learning_rate": 2e-3,
+        "minibatches": 8,
+        "q_lambda": 0.8,
+        "exploration_steps": 20_000,
+        "reward_scale": 0.1,  # values of 100 are far from what normalised features start at
+    },
+    "grid": _PQN,
+    "image": {**_PQN, "learning_rate": 2.5e-4, "epsilon_end": 0.001},
+    "atari": {
+        **_PQN,
+        **_ATARI,
+        "num_envs": 16,
+        "minibatches": 8,
+        "q_lambda": 0.85,
+        "exploration_steps": 50_000,
+        # With no replay to keep a lucky reward, it must go on finding new ones.
+        "epsilon_end": 0.08,
+        "epsilon_floor": 0.001,
+        "epsilon_floor_steps": 600_000,
+        # With smaller values, normalised features shrink their noise by going nearly constant.
+        "reward_scale": 3.0,
+    },
+}
+
+# Action values, with replay
+
+_VECTOR_Q: Table = {"steps": 300_000, "num_envs": 8}
+_PIXEL_Q: Table = {"num_envs": 16, "batch_size": 32, "target_period": 250, "warmup_steps": 5_000}
+_GRID_Q: Table = {
+    **_PIXEL_Q,
+    "steps": 2_000_000,
+    "learning_rate": 5e-4,
     "train_every": 4,
-    "target_period": 250,
-    "warmup_steps": 5_000,
     "exploration_steps": 100_000,
 }
 _IMAGE_Q: Table = {
+    **_PIXEL_Q,
     "steps": 1_000_000,
-    "num_envs": 16,
     "learning_rate": 2.5e-4,
     "final_rate_fraction": 0.2,
     "optimizer_eps": 3.75e-5,
     "n_step": 5,
-    "batch_size": 32,
     "train_every": 8,
-    "target_period": 250,
-    "warmup_steps": 5_000,
     "exploration_steps": 30_000,
     "epsilon_end": 0.01,
 }
-_ATARI_Q: Table = _IMAGE_Q | _ATARI
-_ATARI_Q |= {
+_ATARI_Q: Table = {
+    **_IMAGE_Q,
+    **_ATARI,
     "learning_rate": 5e-4,
     "final_rate_fraction": 0.1,
     "layer_norm": True,
@@ -51,34 +218,37 @@ _ATARI_Q |= {
     "replay_capacity": 200_000,
     "n_step": 8,
 }
-_CLIPPED_SUPPORT: Table = {"v_min": -10.0, "v_max": 10.0}
-_ATARI_C51: Table = {
-    "steps": 400_000,
+TUNED["dqn"] = TUNED["double_dqn"] = TUNED["double_dqn_per"] = {
+    "vector": _VECTOR_Q,
+    "grid": _GRID_Q,
+    "image": {**_IMAGE_Q, "huber_delta": 1.0},
+    "atari": {**_ATARI_Q, "huber_delta": 1.0},
+}
+
+_ATARI_DISTRIBUTION: Table = {
+    **_ATARI_Q,
     "replay_capacity": 100_000,
     "dueling": True,
     "prioritized": True,
     "priority_exponent": 0.5,
 }
-_ON_A_LAPTOP: Table = {"network": "small", "steps": 300_000, "learning_rate": 1e-3}
-
-_DQN: dict[str, Table] = {
-    "vector": {"steps": 300_000, "num_envs": 8},
-    "grid": _GRID_Q,
-    "image": _IMAGE_Q | {"huber_delta": 1.0},
-    "atari": _ATARI_Q | {"huber_delta": 1.0},
-}
-
-_C51: dict[str, Table] = {
-    "vector": _DQN["vector"],
-    "grid": _GRID_Q | {"v_min": -10.0, "v_max": 40.0},
+TUNED["c51"] = {
+    "vector": _VECTOR_Q,
+    "grid": {**_GRID_Q, "v_min": -10.0, "v_max": 40.0},
     "image": _IMAGE_Q,
-    "atari": _ATARI_Q | _CLIPPED_SUPPORT | _ATARI_C51,
+    "atari": {
+        **_ATARI_DISTRIBUTION,
+        "steps": 300_000,
+        "network": "small",
+        "learning_rate": 1e-3,
+        "v_min": -10.0,
+        "v_max": 10.0,
+    },
 }
-_LAPTOP_C51: Table = _C51["atari"] | _ON_A_LAPTOP
-_RAINBOW: dict[str, Table] = _C51 | {
-    "vector": _C51["vector"] | {"learning_rate": 2e-3, "weight_noise": 0.2},
-    "grid": _C51["grid"]
-    | {
+TUNED["rainbow"] = {
+    "vector": {**_VECTOR_Q, "learning_rate": 2e-3, "weight_noise": 0.2},
+    "grid": {
+        **TUNED["c51"]["grid"],
         "steps": 2_500_000,
         "num_envs": 64,
         "layer_norm": True,
@@ -93,63 +263,57 @@ _RAINBOW: dict[str, Table] = _C51 | {
         "exploration_steps": 300_000,
         "weight_noise": 0.1,
     },
-    "atari": _LAPTOP_C51 | {"weight_noise": 0.1},
+    "image": _IMAGE_Q,
+    "atari": {**TUNED["c51"]["atari"], "weight_noise": 0.1},
 }
-_QUANTILES: dict[str, Table] = {
-    "vector": _DQN["vector"],
+TUNED["qr_dqn"] = {
+    "vector": _VECTOR_Q,
     "grid": _GRID_Q,
     "image": _IMAGE_Q,
-    "atari": _ATARI_Q | _ATARI_C51,
+    "atari": {**_ATARI_DISTRIBUTION, "steps": 400_000},
 }
+# With only eight levels to average, quick cosines add noise to every choice of action.
+TUNED["iqn"] = {**TUNED["qr_dqn"], "vector": {**_VECTOR_Q, "num_cosines": 8}}
 
-_PIXEL_A2C: Table = _PIXEL_ACTOR_CRITIC | {
-    "optimizer": "rmsprop",
-    "optimizer_eps": 1e-5,
-    "learning_rate": 7e-4,
-    "rollout_length": 5,
-    "max_grad_norm": 0.5,
-    "value_weight": 0.25,
-}
-_ATARI_POLICY: Table = _ATARI | {"normalize_rewards": False}
-# Normalised features and returns let a policy take several times the published step size.
-_QUICK_POLICY: Table = _ATARI | {"layer_norm": True, "learning_rate": 6e-4}
-_A2C: dict[str, Table] = {
-    "vector": {"steps": 500_000, "num_envs": 8},
-    "continuous": _CONTINUOUS | {"steps": 1_000_000, "learning_rate": 1e-3},
-    "grid": _PIXEL_A2C,
-    "image": _PIXEL_A2C,
-    "atari": _PIXEL_A2C | _ATARI_POLICY,
-}
-
-_PIXEL_PPO: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 2.5e-4, "clip": 0.1, "num_envs": 8}
-_PIXEL_A3C: Table = _PIXEL_ACTOR_CRITIC | {"learning_rate": 1e-4, "rollout_length": 20, "actors": 4}
-_PIXEL_ASYNC: Table = {
-    "steps": 10_000_000,
-    "num_envs": 32,
-    "actors": 4,
-    "learning_rate": 1e-4,
-    "exploration_steps": 1_000_000,
-    "target_period": 10_000,
-}
-_ASYNC_VALUE: dict[str, Table] = {
-    "vector": {"steps": 500_000, "num_envs": 32, "actors": 4},
-    "grid": _PIXEL_ASYNC,
-    "image": _PIXEL_ASYNC,
-    "atari": _PIXEL_ASYNC | _ATARI,
-}
-
-_PIXEL_R2D2: Table = {
+_R2D2: Table = {
+    **_PIXEL_Q,
     "steps": 5_000_000,
-    "num_envs": 16,
     "hidden_sizes": None,
     "lstm_size": 256,
     "learning_rate": 2.5e-4,
     "gamma": 0.997,
     "batch_size": 16,
     "train_every": 64,
-    "target_period": 250,
-    "warmup_steps": 5_000,
 }
+TUNED["r2d2"] = {
+    "vector": {
+        "steps": 300_000,
+        "num_envs": 16,
+        "normalize_obs": True,
+        "final_rate_fraction": 0.0,
+        # It must see a slow drift coming, and keep the failures that a good policy lacks.
+        "gamma": 0.997,
+        "n_step": 10,
+        "replay_capacity": 300_000,
+    },
+    "grid": {**_R2D2, "lstm_size": 128},
+    "image": _R2D2,
+    "atari": {
+        **_R2D2,
+        "motion_gain": 4.0,
+        "life_loss": False,
+        "replay_capacity": 200_000,
+        "layer_norm": True,
+        "learning_rate": 5e-4,
+        "gamma": 0.99,
+        "n_step": 8,
+        "batch_size": 8,
+        "train_every": 32,
+        "target_period": 50,
+    },
+}
+
+# Continuous control, with replay
 
 _CRITICS: Table = {
     "steps": 300_000,
@@ -163,7 +327,7 @@ _CRITICS: Table = {
     "warmup_steps": 5_000,
     "polyak": 0.02,
 }
-_PIXEL_CRITICS: Table = {
+_PIXELS: Table = {
     "hidden_sizes": (256, 256),
     "learning_rate": 3e-4,
     "replay_capacity": 100_000,
@@ -171,183 +335,12 @@ _PIXEL_CRITICS: Table = {
     "train_every": 2,
     "n_step": 3,
 }
-_SAC: Table = _CRITICS | {"temperature": 0.2, "target_entropy": -0.3}
-_TD3: Table = _CRITICS | {"action_noise": 0.2, "target_noise": 0.1}
+_SAC: Table = {**_CRITICS, "temperature": 0.2, "target_entropy": -0.3}
+TUNED["sac"] = {"vector": _SAC, "grid": {**_SAC, **_PIXELS}, "image": {**_SAC, **_PIXELS}}
 
-_PIXEL_PQN: Table = {
-    "steps": 5_000_000,
-    "num_envs": 128,
-    "rollout_length": 32,
-    "minibatches": 32,
-    "epochs": 2,
-    "q_lambda": 0.65,
-    "exploration_steps": 500_000,
-}
-_IMAGE_PQN: Table = _PIXEL_PQN | {"learning_rate": 2.5e-4, "epsilon_end": 0.001}
-_PIXEL_IMPALA: Table = _PIXEL_ACTOR_CRITIC | {
-    "num_envs": 32,
-    "learning_rate": 6e-4,
-    "value_weight": 0.25,
-}
-
-TUNED: dict[str, dict[str, Table]] = {
-    "reinforce": {
-        "vector": {"steps": 500_000, "num_envs": 4},
-        "continuous": _CONTINUOUS | {"steps": 1_000_000},
-        "grid": _PIXEL_POLICY | {"learning_rate": 1e-3},
-        "image": _PIXEL_POLICY | {"learning_rate": 1e-4},
-        "atari": _PIXEL_POLICY | _ATARI | {"learning_rate": 1e-4},
-    },
-    "sarsa": {
-        "vector": {"steps": 500_000, "num_envs": 16},
-        "grid": {"steps": 5_000_000, "num_envs": 16, "exploration_steps": 500_000},
-        "image": _IMAGE_SARSA,
-        "atari": _IMAGE_SARSA | _ATARI,
-    },
-    "dqn": _DQN,
-    "double_dqn": _DQN,
-    "double_dqn_per": _DQN,
-    "a2c_nstep": _A2C,
-    "a2c_gae": _A2C,
-    "ppo": {
-        "vector": {"steps": 300_000, "num_envs": 8},
-        "continuous": _CONTINUOUS
-        | {
-            "steps": 1_000_000,
-            "num_envs": 16,
-            "epochs": 10,
-            "minibatches": 16,
-            "learning_rate": 3e-4,
-            "final_rate_fraction": 0.0,
-            "weight_init": "orthogonal",
-            "initial_std": 0.8,
-        },
-        "grid": _PIXEL_ACTOR_CRITIC
-        | {
-            "steps": 6_000_000,
-            "num_envs": 128,
-            "rollout_length": 32,
-            "epochs": 1,
-            "minibatches": 8,
-            "gamma": 0.995,
-            "final_rate_fraction": 0.4,
-            # High at first, to leave poor habits; then gone, so that good ones reach new states.
-            "entropy_weight": 0.08,
-            "entropy_steps": 3_000_000,
-            "layer_norm": True,
-            "normalize_obs": True,
-        },
-        "image": _PIXEL_PPO,
-        "atari": _PIXEL_PPO
-        | _QUICK_POLICY
-        | {
-            "epochs": 3,
-            "minibatches": 8,
-            "clip": 0.2,
-            "gae_lambda": 0.9,
-            "final_rate_fraction": 0.2,
-            # While every game is lost alike, advantages are noise, which this would magnify.
-            "normalize_advantages": False,
-        },
-    },
-    "a3c": {
-        "vector": {"steps": 300_000, "num_envs": 32, "actors": 4},
-        "continuous": _CONTINUOUS | {"steps": 1_000_000},
-        "grid": _PIXEL_A3C | {"learning_rate": 5e-4},
-        "image": _PIXEL_A3C,
-        "atari": _PIXEL_A3C | _QUICK_POLICY | {"learning_rate": 4e-4},
-    },
-    "async_q": _ASYNC_VALUE,
-    # One-step and on-policy, so it forgets most easily, and needs the most varied batches.
-    "async_sarsa": _ASYNC_VALUE
-    | {
-        "vector": {
-            "steps": 1_500_000,
-            "num_envs": 128,
-            "actors": 4,
-            "final_rate_fraction": 0.0,
-            "gamma": 0.995,
-            "exploration_steps": 150_000,
-            # No ladder: its near-greedy environments stop showing what failure looks like.
-            "epsilon_end": 0.3,
-            "epsilon_ladder": None,
-            "target_period": 500,
-        }
-    },
-    "async_nstep_q": _ASYNC_VALUE,
-    "c51": _C51 | {"atari": _LAPTOP_C51},
-    "r2d2": {
-        "vector": {
-            "steps": 300_000,
-            "num_envs": 16,
-            "normalize_obs": True,
-            "final_rate_fraction": 0.0,
-            # It must see a slow drift coming, and keep the failures that a good policy lacks.
-            "gamma": 0.997,
-            "n_step": 10,
-            "replay_capacity": 300_000,
-        },
-        "grid": _PIXEL_R2D2 | {"lstm_size": 128},
-        "image": _PIXEL_R2D2,
-        "atari": _PIXEL_R2D2
-        | {
-            "motion_gain": 4.0,
-            "life_loss": False,
-            "replay_capacity": 200_000,
-            "layer_norm": True,
-            "learning_rate": 5e-4,
-            "gamma": 0.99,
-            "n_step": 8,
-            "batch_size": 8,
-            "train_every": 32,
-            "target_period": 50,
-        },
-    },
-    "sac": {"vector": _SAC, "grid": _SAC | _PIXEL_CRITICS, "image": _SAC | _PIXEL_CRITICS},
-    "td3": {
-        "vector": _TD3 | {"train_batches": 2},  # its actor moves on every second one
-        "grid": _TD3 | _PIXEL_CRITICS,
-        "image": _TD3 | _PIXEL_CRITICS,
-    },
-    "rainbow": _RAINBOW,
-    "qr_dqn": _QUANTILES,
-    # With only eight levels to average, quick cosines add noise to every choice of action.
-    "iqn": _QUANTILES | {"vector": _QUANTILES["vector"] | {"num_cosines": 8}},
-    "pqn": {
-        "vector": {
-            "steps": 500_000,
-            "num_envs": 32,
-            "learning_rate": 2e-3,
-            "minibatches": 8,
-            "q_lambda": 0.8,
-            "exploration_steps": 20_000,
-            "reward_scale": 0.1,  # values of 100 are far from what normalised features start at
-        },
-        "grid": _PIXEL_PQN | {"learning_rate": 5e-4},
-        "image": _IMAGE_PQN,
-        "atari": _IMAGE_PQN
-        | _ATARI
-        | {
-            "num_envs": 16,
-            "minibatches": 8,
-            "learning_rate": 5e-4,
-            "q_lambda": 0.85,
-            "exploration_steps": 50_000,
-            # With no replay to keep a lucky reward, it must go on finding new ones.
-            "epsilon_end": 0.08,
-            "epsilon_floor": 0.001,
-            "epsilon_floor_steps": 600_000,
-            # With smaller values, normalised features shrink their noise by going nearly constant.
-            "reward_scale": 3.0,
-        },
-    },
-    "impala": {
-        "vector": {"steps": 500_000, "num_envs": 32},
-        "continuous": _CONTINUOUS | {"steps": 1_000_000},
-        "grid": _PIXEL_IMPALA,
-        "image": _PIXEL_IMPALA,
-        "atari": _PIXEL_IMPALA
-        | _QUICK_POLICY
-        | {"num_envs": 12, "rollout_length": 10, "final_rate_fraction": 0.2},
-    },
+_TD3: Table = {**_CRITICS, "action_noise": 0.2, "target_noise": 0.1}
+TUNED["td3"] = {
+    "vector": {**_TD3, "train_batches": 2},  # its actor moves on every second one
+    "grid": {**_TD3, **_PIXELS},
+    "image": {**_TD3, **_PIXELS},
 }

@@ -17,6 +17,6 @@ def play(source, steps, streams=1, action=None, seed=0):
     with contextlib.closing(source.make(streams, np.random.SeedSequence(seed))) as env:
         rows = [env.reset()]
         for _ in range(steps):
-            mildest = env.codec.actions.mildest(streams, rows[-1].action_mask)
-            rows.append(env.step(mildest if action is None else np.full_like(mildest, action)))
+            zero = env.codec.actions.placeholder(streams, rows[-1].action_mask)
+            rows.append(env.step(zero if action is None else np.full_like(zero, action)))
     return jax.tree.map(lambda *xs: np.stack(xs), *rows)

@@ -52,6 +52,27 @@ def test_a_longer_limit_is_kept_or_refused():
         jrl.fit("dqn", "Maze-v0", max_episode_steps=150)
 
 
+@pytest.mark.parametrize(
+    ("name", "asked", "end"),
+    [
+        ("RubiksCube-partly-scrambled-v0", None, 20),
+        ("Jumanji/Connector-v2", None, 50),
+        ("Connector-v2", 50, 50),
+        ("Sokoban-v0", None, 120),
+    ],
+)
+def test_the_time_limit_of_a_port_of_jumanji_truncates(name, asked, end):
+    rows = play(resolved(name, max_episode_steps=asked, action_masks=False), end + 1)
+    assert ends(rows.truncated) == [end] and ends(rows.first) == [0, end + 1]
+    assert not rows.terminated.any()
+
+
+@pytest.mark.parametrize("asked", [None, 100])
+def test_a_tour_that_takes_all_of_its_steps_terminates(asked):
+    rows = play(resolved("TSP-v1", max_episode_steps=asked), 21)
+    assert ends(rows.terminated) == [20] and not rows.truncated.any()
+
+
 @pytest.mark.slow
 def test_mujoco_draws_or_raises_and_python_goes_on(tmp_path):
     (tmp_path / "draw.py").write_text("""

@@ -3,11 +3,14 @@
 import contextlib
 import random
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
 import jaxrl_book as jrl
+from jaxrl_book.envs.gymnasium import global_random
+from jaxrl_book.envs.gymnasium.factories import layers_of
 from tests.envs.playing import play, resolved
 from tests.helpers import small
 from tests.tiny_envs import Lottery
@@ -42,11 +45,28 @@ def test_a_seed_gives_the_same_rewards(env):
 
 
 @pytest.mark.slow
-def test_subprocesses_give_the_same_rewards():
-    here, apart = (play(resolved(Lottery, env_processes=n), 6, 3).reward for n in (0, 2))
+@pytest.mark.parametrize("env", [Lottery, late])
+def test_subprocesses_give_the_same_rewards(env):
+    here, apart = (play(resolved(env, env_processes=n), 6, 3).reward for n in (0, 2))
     assert (here == apart).all()
-    one, same = (play(resolved(late, env_processes=1), 6, 3).reward for _ in range(2))
-    assert (one == same).all()
+
+
+@pytest.mark.parametrize("env", [Lottery, late])
+def test_a_copys_draws_do_not_depend_on_the_others(env):
+    def last_reward(seeds):
+        with contextlib.closing(resolved(env).make_seeded(seeds)) as copies:
+            copies.reset()
+            return [copies.step(np.zeros(len(seeds), int)) for _ in range(2)][-1].reward[-1]
+
+    assert last_reward([7]) == last_reward([3, 7]) != 0
+
+
+def test_generators_are_swapped_only_for_what_may_use_them():
+    wrapper = type("Noisy", (gym.Wrapper,), {"__module__": "tests.envs.playing"})
+    with gym.make("CartPole-v1") as plain:
+        assert global_random.suspected(layers_of(plain)) == set()
+        assert global_random.suspected(layers_of(wrapper(plain))) == {"numpy"}
+    assert global_random.suspected([late()]) == {"numpy", "python"}
 
 
 def test_actors_in_lockstep_draw_the_same_in_whichever_order_they_step():

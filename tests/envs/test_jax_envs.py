@@ -150,6 +150,20 @@ def test_xminigrids_wrong_door_is_no_success():
         jrl.env_spec("xminigrid/XLand-MiniGrid-R1-9x9")
 
 
+@pytest.mark.slow
+def test_an_xland_wrapper_may_choose_the_ruleset():
+    import xminigrid
+    from xminigrid.wrappers import Wrapper
+
+    class WithGoal(Wrapper):
+        def reset(self, params, key):
+            ruleset = params.ruleset.replace(goal=jnp.ones_like(params.ruleset.goal))
+            return self._env.reset(params.replace(ruleset=ruleset), key)
+
+    env, params = xminigrid.make("XLand-MiniGrid-R1-9x9")
+    assert jrl.env_spec((WithGoal(env), params)).action.count == 6
+
+
 def test_a_wrapped_gymnax_environment_is_stepped_through_its_wrapper():
     env = gymnax_counting()
     from gymnax.wrappers.purerl import GymnaxWrapper

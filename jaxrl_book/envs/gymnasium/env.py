@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from jaxrl_book.core.stream import TimeStep
-from jaxrl_book.envs.gymnasium.sync_envs import Row
+from jaxrl_book.envs.gymnasium.subprocesses import SubprocessEnvs
+from jaxrl_book.envs.gymnasium.sync_envs import Row, SyncEnvs
 from jaxrl_book.envs.host import HostEnv, checked_image
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import from_the_environment
@@ -23,11 +23,22 @@ class Stopwatch:
 
 
 class GymnasiumEnv(HostEnv):
+    """`make_copies(seeds)` is called here, or with a share of the seeds in each of `processes`."""
+
     @from_the_environment
     def __init__(
-        self, copies: Callable[[], Any], codec: Codec, streams: int, watch: Stopwatch
+        self,
+        make_copies: Callable[[list[int]], SyncEnvs],
+        seeds: list[int],
+        processes: int,
+        codec: Codec,
+        watch: Stopwatch,
     ) -> None:
-        self.streams, self.codec, self._copies, self._watch = streams, codec, copies(), watch
+        self.streams, self.codec, self._watch = len(seeds), codec, watch
+        self.releases_interpreter = processes > 0
+        self._copies = (
+            SubprocessEnvs(make_copies, seeds, processes) if processes else make_copies(seeds)
+        )
 
     @from_the_environment
     def reset(self) -> TimeStep:
@@ -43,7 +54,7 @@ class GymnasiumEnv(HostEnv):
         self._watch.steps += len(rows)
         timestep = self._timestep(rows)
         self.mark_over(timestep.last, ids)
-        self.numbers = {s: row.numbers for s, row in zip(streams, rows, strict=True) if row.numbers}
+        self.numbers = {streams[index]: row[-1] for index, row in enumerate(rows) if row[-1]}
         return timestep
 
     @from_the_environment
@@ -55,8 +66,12 @@ class GymnasiumEnv(HostEnv):
         self._copies.close()
 
     def _timestep(self, rows: list[Row]) -> TimeStep:
-        observations, rewards, *flags, masks, _ = zip(*rows, strict=True)
-        first, terminated, truncated = np.array(flags, bool)
-        obs, reward = self.codec.encode_each(observations), np.array(rewards, np.float32)
-        mask = self.codec.masks and self.codec.encode_each_mask(masks)
-        return TimeStep(obs, reward, first, terminated, truncated, mask)
+        observations, rewards, first, terminated, truncated, masks, _ = zip(*rows, strict=True)
+        return TimeStep(
+            self.codec.encode_each(observations),
+            np.array(rewards, np.float32),
+            np.array(first, bool),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+            self.codec.masks and self.codec.encode_each_mask(masks),
+        )

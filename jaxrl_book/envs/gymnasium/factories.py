@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium
+
 from jaxrl_book.errors import InputError
 
 # TimeLimit has no public way to change its limit, nor to show it if the environment has no spec.
@@ -13,8 +15,6 @@ _LIMIT = "_max_episode_steps"
 
 def from_registry(spec: Any, kwargs: dict[str, Any], render: bool) -> Any:
     """`spec` is an `EnvSpec`, because another process lacks the user's registrations."""
-    import gymnasium
-
     if render:
         with from_registry(spec, kwargs, False) as plain:
             if "rgb_array" not in plain.metadata.get("render_modes", ()):
@@ -29,8 +29,6 @@ def from_registry(spec: Any, kwargs: dict[str, Any], render: bool) -> Any:
 def from_function(
     make: Callable[..., Any], kwargs: dict[str, Any], time_limit: int | None, render: bool
 ) -> Any:
-    import gymnasium
-
     env = make(**kwargs)
     if time_limit is None or not isinstance(env, gymnasium.Env):
         return env
@@ -41,7 +39,8 @@ def from_function(
 
 
 def time_limit_of(env: Any) -> int | None:
-    return next(filter(None, (getattr(layer, _LIMIT, None) for layer in layers_of(env))), None)
+    limits = (getattr(layer, _LIMIT, None) for layer in layers_of(env))
+    return next((limit for limit in limits if limit), None)
 
 
 def layers_of(env: Any) -> list[Any]:

@@ -2,19 +2,17 @@
 
 import contextlib
 import copy
-import dataclasses
 import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from jaxrl_book.envs import infos, masks
-from jaxrl_book.envs.actions import as_choices
+from jaxrl_book.envs import infos
+from jaxrl_book.envs.gymnasium import global_random
 from jaxrl_book.envs.gymnasium.factories import layers_of, time_limit_of
 from jaxrl_book.envs.gymnasium.refusals import checked_reset, checked_step, old_api
-from jaxrl_book.envs.gymnasium.vector import masks_by_method
-from jaxrl_book.envs.nesting import Description
+from jaxrl_book.envs.gymnasium.vector import masks_by_method, masks_in
 from jaxrl_book.envs.obs_options import EnvInfo
-from jaxrl_book.envs.spaces import Codec, describe
+from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 
 # By the attribute that holds the statistics, which subclasses and copies of these wrappers share.
@@ -27,10 +25,11 @@ _NORMALIZERS = {
 }
 
 
-def inspect_one(env: Any) -> EnvInfo:
-    codec = Codec(_described(env, "observation"), _described(env, "action"))
-    _refuse_normalizers(layers_of(env))
-    if not all(_takes_a_seed(layer.reset) for layer in layers_of(env)):
+def inspect_one(env: Any, generators: global_random.Seeded) -> EnvInfo:
+    layers = layers_of(env)
+    codec = _codec(env, "", time_limit_of(env))
+    _refuse_normalizers(layers)
+    if not all(_takes_a_seed(layer.reset) for layer in layers):
         raise old_api("reset takes no seed and options")
     checked_reset(env.unwrapped.reset(seed=0))  # before a wrapper can trip over it
     obs, info = checked_reset(env.reset(seed=0))
@@ -38,56 +37,57 @@ def inspect_one(env: Any) -> EnvInfo:
     if env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks")):
         offered["method"] = copy.deepcopy(env.get_wrapper_attr("action_masks")())
     in_obs = obs.get(infos.MASK) if isinstance(obs, Mapping) else None
-    if stepped := _first_step(env, _mildest(codec, _given({"observation": in_obs} | offered))):
+    action = _harmless_action(codec, _given({"observation": in_obs} | offered))
+    if stepped := _first_step(env, action):
         observations.append(copy.deepcopy(stepped[0]))
         if offered["info"] is None:
             offered["info"] = copy.deepcopy(stepped[4].get(infos.MASK))
-    if offered.get("method", ...) is None:  # which allows everything, for now
+    if "method" in offered and offered["method"] is None:  # which allows everything, for now
         offered["method"] = codec.encode_each_mask([None])[0]
-    limit, name = time_limit_of(env), type(env.unwrapped).__name__
-    return EnvInfo(codec.observation, codec.action, limit, name, _given(offered), observations)
+    name, used = type(env.unwrapped).__name__, generators.used()
+    suspected = used | global_random.suspected(layers)
+    return EnvInfo(codec, name, _given(offered), observations, used, suspected)
 
 
 def inspect_vector(vector: Any) -> EnvInfo:
-    observation = _described(vector, "observation", "single_")
-    action, inner = _described(vector, "action", "single_"), vector.unwrapped
+    inner = vector.unwrapped
+    spec = inner.get_attr("spec")[0] if hasattr(inner, "get_attr") else vector.spec
+    codec = _codec(vector, "single_", getattr(spec, "max_episode_steps", None))
     _refuse_normalizers(layers_of(vector))
     for statistics, why in _NORMALIZERS.items():
         is_wrapped = hasattr(inner, "call") and any(inner.call("has_wrapper_attr", statistics))
         if is_wrapped and not _all_frozen(inner):
             raise InputError(why)
-    info, by_method = checked_reset(vector.reset(seed=0))[1], masks_by_method(vector)
-    in_infos = (infos.row_of(info, stream, [infos.MASK]) for stream in range(vector.num_envs))
+    _, info = checked_reset(vector.reset(seed=0))
+    in_infos, by_method = masks_in(info, range(vector.num_envs)), masks_by_method(vector)
     offered = {
-        "info": next((own[infos.MASK] for own in in_infos if own), None),
+        "info": next((mask for mask in in_infos if mask is not None), None),
         "method": None if by_method is None else by_method[0],
     }
-    spec = inner.get_attr("spec")[0] if hasattr(inner, "get_attr") else vector.spec
-    name, limit = (
-        getattr(spec, "id", type(inner).__name__),
-        getattr(spec, "max_episode_steps", None),
-    )
-    return EnvInfo(observation, action, limit, name, _given(offered))
+    name = getattr(spec, "id", type(inner).__name__)
+    return EnvInfo(codec, name, _given(offered), vector_size=vector.num_envs)
 
 
-def _described(env: Any, role: str, prefix: str = "") -> Description:
-    if (space := getattr(env, f"{prefix}{role}_space", None)) is None:
-        raise InputError(f"{type(env.unwrapped).__name__} has no {prefix}{role}_space")
-    return describe(space, role)
+def _codec(env: Any, prefix: str, time_limit: int | None) -> Codec:
+    spaces = []
+    for name in (f"{prefix}observation_space", f"{prefix}action_space"):
+        if getattr(env, name, None) is None:
+            raise InputError(f"{type(env.unwrapped).__name__} has no {name}")
+        spaces.append(getattr(env, name))
+    return Codec.of(spaces[0], spaces[1], time_limit)
 
 
 def _given(offered: dict[str, Any]) -> dict[str, Any]:
     return {place: mask for place, mask in offered.items() if mask is not None}
 
 
-def _mildest(codec: Codec, offered: dict[str, Any]) -> Any:
-    """One action for the environment, which is legal if any of the masks can be read."""
+def _harmless_action(codec: Codec, offered: dict[str, Any]) -> Any:
+    """One for the environment: zero, or the first that is legal if a mask can be read."""
     legal = None
     with contextlib.suppress(InputError):
-        place, joint = masks.choose(action := as_choices(codec.action), offered)
-        codec = dataclasses.replace(codec, action=action, joint=joint)
-        legal = codec.encode_each_mask([offered[place]])
-    return codec.actions.decode_each(codec.actions.mildest(1, legal))[0]
+        codec = codec.with_masks(offered)
+        legal = codec.encode_each_mask([offered[str(codec.masks)]])
+    return codec.actions.decode_each(codec.actions.placeholder(1, legal))[0]
 
 
 def _first_step(env: Any, action: Any) -> Any:

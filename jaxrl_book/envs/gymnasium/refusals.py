@@ -1,10 +1,10 @@
 """Name what is wrong with something that should be a gymnasium environment, or came from one."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from jaxrl_book.envs.infos import checked_info
 from jaxrl_book.errors import InputError
 
 NEW_API = (
@@ -43,11 +43,10 @@ def old_api(sign: str) -> InputError:
 def checked_reset(started: Any) -> Any:
     if not isinstance(started, (tuple, list)) or len(started) != 2:
         raise old_api("reset does not return (obs, info)")
-    _require_info("reset", started[1])
-    return started
+    return started[0], checked_info("reset", started[1])
 
 
-def checked_step(stepped: Any, rows: int | None = None) -> tuple[Any, Any, Any, Any, Any]:
+def checked_step(stepped: Any, rows: int | None = None) -> Any:
     """What `step` returned. From a vector, the reward and the flags have so many `rows`."""
     if not isinstance(stepped, (tuple, list)):
         raise InputError(
@@ -58,16 +57,18 @@ def checked_step(stepped: Any, rows: int | None = None) -> tuple[Any, Any, Any, 
     obs, reward, terminated, truncated, info = stepped
     if rows or not isinstance(reward, _NUMBER):
         reward = _column("reward", reward, rows, np.float32)
-    if rows or not (isinstance(terminated, _FLAG) and isinstance(truncated, _FLAG)):
+    if rows or not (type(terminated) in _FLAG and type(truncated) in _FLAG):
         terminated = _column("terminated", terminated, rows, bool)
         truncated = _column("truncated", truncated, rows, bool)
-    _require_info("step", info)
+    if not isinstance(info, dict):  # quicker than the full check
+        checked_info("step", info)
     return obs, reward, terminated, truncated, info
 
 
-def _require_info(method: str, info: Any) -> None:
-    if not isinstance(info, (dict, Mapping)):  # dict first, which is quicker to test for
-        raise InputError(f"the info from {method} must be a dictionary, not {info!r:.60}")
+def rendered(env: Any) -> Any:
+    if env.render_mode != "rgb_array":
+        raise InputError("a video needs an environment with render_mode='rgb_array'")
+    return env.render()
 
 
 def _column(name: str, value: Any, rows: int | None, dtype: type) -> Any:

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import gymnasium
@@ -12,18 +12,43 @@ import numpy as np
 
 from jaxrl_book.backend.cores import cores
 from jaxrl_book.envs import workers
-from jaxrl_book.envs.gymnasium import inspection, refusals
+from jaxrl_book.envs.gymnasium import factories, inspection, refusals
 from jaxrl_book.envs.gymnasium.env import GymnasiumEnv, Stopwatch
 from jaxrl_book.envs.gymnasium.global_random import Seeded
-from jaxrl_book.envs.gymnasium.subprocesses import SubprocessEnvs
 from jaxrl_book.envs.gymnasium.sync_envs import SyncEnvs
 from jaxrl_book.envs.gymnasium.vector import VectorEnv
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.obs_options import EnvInfo
+from jaxrl_book.envs.options import EnvOptions
 from jaxrl_book.envs.sources import InspectedSource
 from jaxrl_book.errors import InputError, from_the_environment
 
 _SLOW_STEP, _LONG_ENOUGH = 5e-4, 1.0  # seconds
+
+
+def from_registration(name: str, spec: Any, options: EnvOptions) -> "GymnasiumSource":
+    kwargs = dict(options.env_kwargs or {})
+    if options.max_episode_steps is not None:
+        kwargs["max_episode_steps"] = options.max_episode_steps
+    factory = functools.partial(factories.from_registry, spec, kwargs)
+    return GymnasiumSource(name, "gymnasium", factory, options=options)
+
+
+def from_object(env: Any, options: EnvOptions) -> "GymnasiumSource":
+    is_vector = isinstance(env, gymnasium.vector.VectorEnv)
+    if is_vector and options.env_kwargs:
+        raise InputError("env_kwargs needs a name or a function, not a VectorEnv")
+    if not is_vector and not callable(env):
+        if hasattr(env, "step") and not isinstance(env, gymnasium.Env):
+            raise refusals.refuse_other(env, "env is")
+        raise InputError(
+            f"env must be a name, a function that makes a gymnasium environment, a VectorEnv, a "
+            f"gymnax environment or a JaxEnv, not a {type(env).__name__}. For an instance, pass "
+            f"lambda: gymnasium.make(...)."
+        )
+    make, kwargs = (lambda: env) if is_vector else env, dict(options.env_kwargs or {})
+    factory = functools.partial(factories.from_function, make, kwargs, options.max_episode_steps)
+    return GymnasiumSource(None, "gymnasium", factory, given=env, options=options)
 
 
 @dataclasses.dataclass(eq=False)
@@ -34,13 +59,10 @@ class GymnasiumSource(InspectedSource):
 
     def __post_init__(self) -> None:
         self._watch = Stopwatch()
-        self._vector_size: int | None = None
-        self._generators_used: list[str] = []
 
     @property
     def fixed_streams(self) -> int | None:
-        _ = self._info
-        return self._vector_size
+        return self._info.vector_size
 
     def most_at_once(self, in_training: int) -> int | None:
         """No more than trained, since hardware or licences may allow no more."""
@@ -51,17 +73,16 @@ class GymnasiumSource(InspectedSource):
         if self._is_given_vector:
             raise InputError(f"{why}; pass a function that makes the VectorEnv")
         try:
-            with contextlib.ExitStack() as stack:
-                if self.fixed_streams:
-                    stack.callback(Seeded(None).close)
-                    made = [
-                        stack.enter_context(contextlib.closing(self.factory(False)))
-                        for _ in range(2)
-                    ]
-                    if made[0].unwrapped is made[1].unwrapped:
-                        raise InputError("the factory must make a new VectorEnv on each call")
-                else:
-                    self.make(2, np.random.SeedSequence(0)).close()
+            if not self.fixed_streams:
+                self.make(2, np.random.SeedSequence(0)).close()
+                return
+            with (
+                Seeded(None),
+                contextlib.closing(self.factory(False)) as one,
+                contextlib.closing(self.factory(False)) as other,
+            ):
+                if one.unwrapped is other.unwrapped:
+                    raise InputError("the factory must make a new VectorEnv on each call")
         except Exception as error:
             raise InputError(f"{why}: {error}") from error
 
@@ -81,23 +102,19 @@ class GymnasiumSource(InspectedSource):
 
     @from_the_environment
     def _inspect(self) -> EnvInfo:
-        with contextlib.ExitStack() as stack:
-            generators = stack.enter_context(contextlib.closing(Seeded(None)))
+        with Seeded(None) as generators, contextlib.ExitStack() as stack:
             env = self._made()
             if not self._is_given_vector:
                 stack.callback(env.close)
             if isinstance(env, gymnasium.Env):
                 if self.options.env_processes:
                     workers.packed(self.factory)
-                found = inspection.inspect_one(env)
-                self._generators_used = generators.used()
-                return found
+                return inspection.inspect_one(env, generators)
             for name in ("env_processes", "max_episode_steps"):
                 if getattr(self.options, name):
                     raise InputError(
                         f"{name} cannot reach inside a VectorEnv; set it as you make it"
                     )
-            self._vector_size = env.num_envs
             return inspection.inspect_vector(env)
 
     def _made(self) -> Any:
@@ -120,19 +137,19 @@ class GymnasiumSource(InspectedSource):
             return VectorEnv(make, codec, seeds, options.info_keys, not self._is_given_vector)
         # With no OpenGL, MuJoCo may end the process that it draws in.
         processes = int("mujoco" in sys.modules) if render else options.env_processes
-        # Threads must take turns to have their own, and without lockstep they never repeat anyway.
-        may_take_turns = bool(processes) or actors == 1 or options.lockstep
-        copies = functools.partial(
+        make_copies = functools.partial(
             SyncEnvs,
             make,
             masks=codec.masks,
             refuses_masks=codec.refuses_masks,
             info_keys=options.info_keys,
-            own_generators=self._generators_used if may_take_turns else (),
+            own_generators=self._own_generators(actors),
         )
-        if not processes:
-            return GymnasiumEnv(lambda: copies(seeds), codec, len(seeds), self._watch)
-        apart = functools.partial(SubprocessEnvs, copies, seeds, processes)
-        env = GymnasiumEnv(apart, codec, len(seeds), self._watch)
-        env.releases_interpreter = True
-        return env
+        return GymnasiumEnv(make_copies, seeds, processes, codec, self._watch)
+
+    def _own_generators(self, actors: int) -> Collection[str]:
+        """Threads must take turns to have their own, which is worth it only if they then repeat."""
+        options = self.options
+        if options.env_processes or (actors == 1 and not options.threaded):
+            return self._info.generators_suspected
+        return self._info.generators_used if actors == 1 or options.lockstep else ()

@@ -1,7 +1,7 @@
 """A gymnasium `VectorEnv` that the user made, in any autoreset mode."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import gymnasium
@@ -11,7 +11,7 @@ import numpy as np
 from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs import infos
 from jaxrl_book.envs.gymnasium.global_random import Seeded
-from jaxrl_book.envs.gymnasium.refusals import checked_reset, checked_step
+from jaxrl_book.envs.gymnasium.refusals import checked_reset, checked_step, rendered
 from jaxrl_book.envs.host import HostEnv, checked_image, merge
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError, from_the_environment
@@ -19,19 +19,16 @@ from jaxrl_book.errors import InputError, from_the_environment
 
 def autoreset_mode(vector: Any) -> str:
     """`NextStep`, `SameStep` or `Disabled`. Vectors may share `metadata`, so it comes second."""
-    mode = getattr(vector.unwrapped, "autoreset_mode", None) or vector.metadata.get(
-        "autoreset_mode"
-    )
+    mode = getattr(vector.unwrapped, "autoreset_mode", None)
+    mode = mode or vector.metadata.get("autoreset_mode")
     return getattr(mode, "value", mode) or "NextStep"
 
 
 def masks_by_method(vector: Any) -> Any:
     """One for each environment, or None if there is no such method."""
-    if own := getattr(vector, "action_masks", None) or getattr(
-        vector.unwrapped, "action_masks", None
-    ):
-        return own()
     inner = vector.unwrapped
+    if method := getattr(vector, "action_masks", None) or getattr(inner, "action_masks", None):
+        return method()
     if hasattr(inner, "call") and all(inner.call("has_wrapper_attr", "action_masks")):
         return inner.call("action_masks")
     return None
@@ -56,7 +53,7 @@ class VectorEnv(HostEnv):
         is_ours: bool,
     ) -> None:
         with contextlib.ExitStack() as stack:
-            stack.callback(Seeded(seeds[0]).close)
+            stack.enter_context(Seeded(seeds[0]))
             self._vector = vector = make()
             if is_ours:
                 stack.callback(vector.close)
@@ -100,9 +97,7 @@ class VectorEnv(HostEnv):
 
     @from_the_environment
     def render(self) -> np.ndarray:
-        if self._vector.render_mode != "rgb_array":
-            raise InputError("a video needs an environment with render_mode='rgb_array'")
-        return checked_image(self._vector.render()[0])
+        return checked_image(rendered(self._vector)[0])
 
     @from_the_environment
     def close(self) -> None:
@@ -111,8 +106,8 @@ class VectorEnv(HostEnv):
     def _step(self, action: np.ndarray, ids: np.ndarray) -> TimeStep:
         """What to show. `_now` is where the vector stands, which may be in the next episode."""
         self._strayed |= ~np.isin(self._all, ids)
-        mildest = self.codec.actions.mildest(len(self._all), self._now.action_mask)
-        stepped = self._vector.step(self.codec.decode(merge(mildest, action, ids)))
+        placeholder = self.codec.actions.placeholder(len(self._all), self._now.action_mask)
+        stepped = self._vector.step(self.codec.decode(merge(placeholder, action, ids)))
         obs, reward, terminated, truncated, info = checked_step(stepped, len(self._all))
         first = self._now.last
         reward[first] = 0  # a reset is no part of an episode, whatever a wrapper pays for it
@@ -141,7 +136,7 @@ class VectorEnv(HostEnv):
         if self.codec.masks == "observation":
             masks = [obs[infos.MASK] for obs in observations]
         else:
-            masks = _masks_in(info.get("final_info", {}), ended)
+            masks = masks_in(info.get("final_info", {}), ended)
         mask = self.codec.masks and self.codec.encode_each_mask(masks)
         obs, mask = merge(
             (shown.obs, shown.action_mask), (self.codec.encode_each(observations), mask), ended
@@ -157,7 +152,8 @@ class VectorEnv(HostEnv):
 
     def _first_steps(self, obs: Any, info: dict[str, Any]) -> TimeStep:
         # A vector may write its next observations over these.
-        codec, encoded, mask = self.codec, jax.tree.map(np.array, self.codec.encode(obs)), None
+        encoded = jax.tree.map(np.array, self.codec.encode(obs))
+        codec, mask = self.codec, None
         if (rows := len(jax.tree.leaves(encoded)[0])) != len(self._all):
             raise InputError(f"obs has {rows} rows, but the vector's num_envs is {len(self._all)}")
         if codec.masks == "observation":
@@ -165,14 +161,14 @@ class VectorEnv(HostEnv):
         elif codec.masks == "method":
             mask = codec.encode_each_mask(masks_by_method(self._vector))
         elif codec.masks:
-            mask = codec.encode_each_mask(_masks_in(info, self._all))
+            mask = codec.encode_each_mask(masks_in(info, self._all))
         elif codec.refuses_masks and infos.MASK in info:
-            for stream in self._all:
-                infos.refuse_late_mask(infos.row_of(info, stream, [infos.MASK]))
+            for late in masks_in(info, self._all):
+                infos.refuse_late_mask({infos.MASK: late})
         return TimeStep.start(encoded, mask)
 
 
-def _masks_in(info: dict[str, Any], ids: np.ndarray) -> list[Any]:
+def masks_in(info: dict[str, Any], ids: Iterable[int]) -> list[Any]:
     return [infos.row_of(info, stream, [infos.MASK]).get(infos.MASK) for stream in ids]
 
 

@@ -36,9 +36,8 @@ class Gymnax(JaxEnv):
         if time_limit is not None:
             params = params.replace(max_steps_in_episode=time_limit)
         self._env, self.params, self.name = env, params, type(env).__name__
-        self._is_plain = (
-            getattr(type(env), "step", None) is environments.environment.Environment.step
-        )
+        plain_step = environments.environment.Environment.step
+        self._is_plain = getattr(type(env), "step", None) is plain_step
         self.time_limit = int(params.max_steps_in_episode)
         self.action_space = env.action_space(params)
         self.observation_space = space = env.observation_space(params)
@@ -60,7 +59,8 @@ class Gymnax(JaxEnv):
             truncated = self._env.is_truncated(state, self.params)
             ends = {"terminated": terminated, "truncated": truncated}
             return state, obs, reward, terminated, truncated, {**info, **ends}
-        if len(stepped := self._env.step(key, state, action, self.params)) != 6:
+        stepped = self._env.step(key, state, action, self.params)
+        if len(stepped) != 6:
             raise InputError(
                 f"{self.name}.step returns {len(stepped)} values, as in older gymnax, "
                 f"which hides each final observation. Wrap it as a jaxrl_book.JaxEnv."

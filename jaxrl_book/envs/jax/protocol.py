@@ -1,17 +1,15 @@
 """The protocol for an environment written in JAX, and a check that one follows it."""
 
 import abc
-from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl_book.envs.actions import Actions
-from jaxrl_book.envs.infos import MASK
+from jaxrl_book.envs.infos import MASK, checked_info
 from jaxrl_book.envs.obs_options import EnvInfo
-from jaxrl_book.envs.spaces import describe
+from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 
 _STEP = "state, obs, reward, terminated, truncated, info"
@@ -46,37 +44,33 @@ def inspect_env(env: JaxEnv, time_limit: int | None) -> EnvInfo:
     for space in ("observation_space", "action_space"):
         if not hasattr(env, space):
             raise InputError(f"{name} needs an {space}, from gymnasium.spaces")
-    observation = describe(env.observation_space, "observation")
-    actions = Actions(action := describe(env.action_space, "action"), joint=False)
+    codec = Codec.of(env.observation_space, env.action_space, time_limit or env.time_limit)
 
-    def masks(key: jax.Array) -> Any:
-        started = _named(f"{name}.reset", env.reset(key), "state, obs, info")
-        moves = actions.decode(jnp.asarray(actions.mildest(1, None)), jnp)
-        returned = env.step(started["state"], jax.tree.map(lambda x: x[0], moves), key)
-        stepped = _named(f"{name}.step", returned, _STEP)
-        for column in ("reward", "terminated", "truncated"):
-            shapes = [jnp.shape(x) for x in jax.tree.leaves(stepped[column])]
+    def first_masks(key: jax.Array) -> Any:
+        state, _, info = _checked(f"{name}.reset", env.reset(key), "state, obs, info")
+        batch = codec.decode(jnp.asarray(codec.actions.placeholder(1)), jnp)
+        stepped = env.step(state, jax.tree.map(lambda x: x[0], batch), key)
+        next_state, _, *outcome, next_info = _checked(f"{name}.step", stepped, _STEP)
+        for column, value in zip(("reward", "terminated", "truncated"), outcome, strict=True):
+            shapes = [jnp.shape(x) for x in jax.tree.leaves(value)]
             if len(shapes) != 1 or np.prod(shapes[0]) != 1:
-                found = " and ".join(f"shape {shape}" for shape in shapes) or None
-                raise InputError(f"{name}'s {column} must be one number, not {found}")
-        before, after = (jax.tree.map(np.shape, x["state"]) for x in (started, stepped))
+                given = " and ".join(f"shape {shape}" for shape in shapes) or None
+                raise InputError(f"{name}'s {column} must be one number, not {given}")
+        before, after = jax.tree.map(np.shape, (state, next_state))
         if before != after:
             raise InputError(f"{name}'s state is {before} after reset and {after} after step")
-        return started["info"].get(MASK), stepped["info"].get(MASK)
+        return info.get(MASK), next_info.get(MASK)
 
-    at_reset, at_step = jax.eval_shape(masks, np.zeros(2, np.uint32))
-    if at_reset is not None and at_step is None:
+    at_reset, at_step = jax.eval_shape(first_masks, np.zeros(2, np.uint32))
+    if at_reset is None:
+        return EnvInfo(codec, name, {})
+    if at_step is None:
         raise InputError(f"{name} must give info[{MASK!r}] from both reset and step, or neither")
-    offered = (
-        {} if at_reset is None else {"info": jax.tree.map(lambda x: np.ones(x.shape), at_step)}
-    )
-    return EnvInfo(observation, action, time_limit or env.time_limit, name, offered)
+    return EnvInfo(codec, name, {"info": jax.tree.map(lambda x: np.ones(x.shape), at_step)})
 
 
-def _named(method: str, returned: Any, expected: str) -> dict[str, Any]:
-    names = expected.split(", ")
-    if not isinstance(returned, tuple | list) or len(returned) != len(names):
+def _checked(method: str, returned: Any, expected: str) -> Any:
+    if not isinstance(returned, tuple | list) or len(returned) != len(expected.split(", ")):
         raise InputError(f"{method} must return {expected}")
-    if not isinstance(info := returned[-1], Mapping):
-        raise InputError(f"the info from {method} must be a dictionary, not {info!r:.60}")
-    return dict(zip(names, returned, strict=True))
+    checked_info(method, returned[-1])
+    return returned

@@ -15,6 +15,12 @@ from jaxrl_book.envs.jax.protocol import JaxEnv
 from jaxrl_book.envs.options import EnvOptions
 from jaxrl_book.errors import InputError, unknown
 
+# Each suite, with the module and the name of its environments' base class.
+SUITES = {
+    "pgx": ("pgx.core", "Env"),
+    "xminigrid": ("xminigrid.environment", "Environment"),
+    "jumanji": ("jumanji.env", "Environment"),
+}
 _LOOSE_BOUND = 2**16
 
 
@@ -51,11 +57,9 @@ class Xminigrid(JaxEnv):
         self.action_space = spaces.Discrete(env.num_actions(params))
 
         def box(x: Any) -> Any:
-            return (
-                spaces.Box(0, 1, x.shape, np.uint8)
-                if x.dtype == bool
-                else spaces.Box(-np.inf, np.inf, x.shape)
-            )
+            if x.dtype == bool:
+                return spaces.Box(0, 1, x.shape, np.uint8)
+            return spaces.Box(-np.inf, np.inf, x.shape)
 
         boxes = jax.tree.map(box, jax.eval_shape(self.reset, np.zeros(2, np.uint32))[1])
         self.observation_space = spaces.Dict(boxes) if isinstance(boxes, dict) else boxes
@@ -103,12 +107,11 @@ class Jumanji(JaxEnv):
             self._unlimited.unwrapped.time_limit += 1
         if env.reward_spec.shape:
             raise InputError(f"{self.name} is for several players, which is not supported")
-        self.observation_space = _over(
-            env.observation_spec,
-            None,
-            lambda spec, _: spaces.Box(-np.inf, np.inf, spec.shape),
-            spaces.Dict,
-        )
+
+        def box(spec: Any, _: None) -> Any:
+            return spaces.Box(-np.inf, np.inf, spec.shape)
+
+        self.observation_space = _map_spec(env.observation_spec, None, box, spaces.Dict)
         spec = env.action_spec
         low, high = (np.broadcast_to(x, spec.shape) for x in (spec.minimum, spec.maximum))
         if jnp.issubdtype(spec.dtype, jnp.floating):
@@ -133,7 +136,7 @@ class Jumanji(JaxEnv):
             bound = max(np.abs(x).max() for x in bounds)
             return jnp.asarray(x, jnp.float32) / (bound if 1 < bound <= _LOOSE_BOUND else 1)
 
-        obs = _over(self._env.observation_spec, timestep.observation, scaled, dict)
+        obs = _map_spec(self._env.observation_spec, timestep.observation, scaled, dict)
         if isinstance(obs, dict) and MASK in obs:
             obs[MASK] = self._with_a_last_move(obs[MASK])
         return obs
@@ -145,26 +148,22 @@ class Jumanji(JaxEnv):
         return jnp.where(can_move, mask, 1.0)
 
 
-def _over(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], group: Any) -> Any:
+def _map_spec(spec: Any, value: Any, leaf: Callable[[Any, Any], Any], group: Any) -> Any:
+    """`leaf(spec, value)` for each array of a jumanji spec, nested by calls of `group(dict)`."""
     from jumanji.specs import Array, Spec
 
     if isinstance(spec, Array):
         return leaf(spec, value)
-    entries = {name: x for name, x in vars(spec).items() if isinstance(x, Spec)}
-    return group({n: _over(x, getattr(value, n, None), leaf, group) for n, x in entries.items()})
-
-
-SUITES = ("pgx", "xminigrid", "jumanji")
+    specs = {name: x for name, x in vars(spec).items() if isinstance(x, Spec)}
+    return group({n: _map_spec(x, getattr(value, n, None), leaf, group) for n, x in specs.items()})
 
 
 def claims(env: Any) -> bool:
     """Whether `env` is a `JaxEnv`, or is or names an environment of one of the suites."""
     if isinstance(env, str):
         return env.startswith(tuple(f"{suite}/" for suite in SUITES))
-    return (
-        isinstance(env, JaxEnv)
-        or _suite_of(env[0] if isinstance(env, tuple) and env else env) is not None
-    )
+    env = env[0] if isinstance(env, tuple) and env else env
+    return isinstance(env, JaxEnv) or _suite_of(env) is not None
 
 
 def adapted(env: Any, options: EnvOptions) -> JaxEnv:
@@ -176,26 +175,31 @@ def adapted(env: Any, options: EnvOptions) -> JaxEnv:
     env, params = env if isinstance(env, tuple) else (env, None)
     if isinstance(env, JaxEnv):
         return env
-    if (suite := _suite_of(env)) == "xminigrid":
-        params = params or env.default_params()
-        if hasattr(params, "ruleset") and not np.any(params.ruleset.goal) and options.saved is None:
-            raise InputError(
-                "an XLand task never pays until it has a ruleset; pass "
-                "(env, params.replace(ruleset=...)), with one from xminigrid.load_benchmark"
-            )
-        return Xminigrid(env, params, time_limit)
-    return Pgx(env) if suite == "pgx" else Jumanji(env, time_limit)
+    if _suite_of(env) == "pgx":
+        return Pgx(env)
+    if _suite_of(env) == "jumanji":
+        return Jumanji(env, time_limit)
+    params = params or env.default_params()
+    if options.saved is None and _lacks_a_goal(env, params):
+        raise InputError(
+            "an XLand task never pays until it has a ruleset; pass "
+            "(env, params.replace(ruleset=...)), with one from xminigrid.load_benchmark"
+        )
+    return Xminigrid(env, params, time_limit)
+
+
+def _lacks_a_goal(env: Any, params: Any) -> bool:
+    if not hasattr(params, "ruleset") or np.any(params.ruleset.goal):
+        return False
+    # A wrapper or a subclass may choose one at each reset.
+    goal = jax.jit(lambda key: env.reset(params, key).state.goal_encoding)
+    return not np.any(goal(np.zeros(2, np.uint32)))
 
 
 def _suite_of(env: Any) -> str | None:
-    bases = {
-        "pgx.core": "Env",
-        "xminigrid.environment": "Environment",
-        "jumanji.env": "Environment",
-    }
-    for module, name in bases.items():
-        if module in sys.modules and isinstance(env, getattr(sys.modules[module], name)):
-            return module.partition(".")[0]
+    for suite, (module, base) in SUITES.items():
+        if module in sys.modules and isinstance(env, getattr(sys.modules[module], base)):
+            return suite
     return None
 
 
