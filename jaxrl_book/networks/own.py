@@ -37,11 +37,12 @@ class OwnTorso(nn.Module):
             if statistics:
                 held = {"sum": statistics, "n": jnp.float32(0)}  # as checkpoints lay them out
                 self.put_variable("params", STATISTICS, held)
-        weights, held, key = (self.get_variable("params", n) for n in (_WEIGHTS, STATISTICS, _KEY))
+        params: Any = self.variables.get("params", {})
+        weights, held, key = params.get(_WEIGHTS, {}), params.get(STATISTICS), params.get(_KEY)
         if self.has_rng("dropout"):
             key = self.make_rng("dropout")
         old = jax.lax.stop_gradient(held["sum"]) if held else {}
-        features, new = self.network.apply(weights or {}, old, x, key)
+        features, new = self.network.apply(weights, old, x, key)
         if held and key is not None and self.is_mutable_collection("aux"):
             self.put_variable("aux", STATISTICS, held | {"sum": new})
         return features.reshape(*leading, -1)

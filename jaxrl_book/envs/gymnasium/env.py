@@ -46,7 +46,7 @@ class GymnasiumEnv(HostEnv):
 
     @from_the_environment
     def advance(self, action: np.ndarray, ids: np.ndarray | None) -> TimeStep:
-        streams = range(self.streams) if ids is None else ids
+        streams = range(self.streams) if ids is None else ids.tolist()
         decoded = self.codec.actions.decode_each(action)
         began = time.perf_counter()
         rows = self._copies.step(decoded, streams)

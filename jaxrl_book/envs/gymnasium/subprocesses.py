@@ -24,7 +24,7 @@ class SubprocessEnvs:
     def step(self, actions: Iterable[Any], streams: Sequence[int]) -> list[Row]:
         shares: list[tuple[list[Any], list[int]]] = [([], []) for _ in range(self._count)]
         for action, stream in zip(actions, streams, strict=True):
-            copy, process = divmod(int(stream), self._count)
+            copy, process = divmod(stream, self._count)
             shares[process][0].append(action)
             shares[process][1].append(copy)
         return self._in_order(self._workers.call("step", shares), streams)
