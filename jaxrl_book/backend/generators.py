@@ -26,7 +26,8 @@ def threefry(*words: jax.Array) -> tuple[jax.Array, jax.Array]:
     key_0, key_1, a, b = jnp.broadcast_arrays(*words)
     keys = key_1, key_0 ^ key_1 ^ _PARITY, key_0
     state = a + key_0, b + key_1, keys, tuple(map(tuple, _ROTATIONS))
-    if a.size > _MOST_UNROLLED:
+    # A loop compiles sooner, which is what whoever turns optimisation off wants.
+    if a.size > _MOST_UNROLLED or jax.config.read("jax_disable_most_optimizations"):
         return jax.lax.fori_loop(np.uint32(1), np.uint32(6), _four_rounds, state)[:2]
     for number in np.arange(1, 6, dtype=np.uint32):
         state = _four_rounds(number, state)

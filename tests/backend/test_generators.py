@@ -13,10 +13,11 @@ from tests.helpers import KEY, finish, spawn
 
 
 @pytest.mark.parametrize("count", [1, 40], ids=["written out", "as a loop"])
-def test_threefry_gives_its_published_answer(count):
+def test_threefry_gives_its_published_answer(count, monkeypatch):
     """A key, a counter and the result, from Random123's known-answer tests."""
     words = [np.full(count, x, np.uint32) for x in (0x13198A2E, 0x03707344, 0x243F6A88, 0x85A308D3)]
     generators.unroll_small_draws()
+    monkeypatch.setattr(jax.config, "read", lambda _: False)  # optimising, as users do
     for function in (generators.threefry, threefry2x32_p.bind):
         assert np.unique(jax.jit(function)(*words), axis=1).tolist() == [[0xC4923A9C], [0x483DF7A0]]
 

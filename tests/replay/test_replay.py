@@ -144,6 +144,7 @@ def test_the_sum_tree_never_yields_an_empty_leaf():
     assert counts[1] == counts[3] == 0 and abs(counts[0] - 1_000) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["c51", "r2d2"])
 def test_a_million_frames_fit_and_are_never_copied(algo):
     plan = make_plan(algo, "Pong", layers=[{"replay_capacity": 1_000_000, "batch_size": 4}])

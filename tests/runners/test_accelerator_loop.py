@@ -139,6 +139,7 @@ def test_stacks_built_on_the_device_are_the_emulators():
         assert same(unfolded.timestep.obs, whole.obs[start : start + 4])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", ["default", "gpu"])
 def test_a_frame_is_uploaded_twice(preset):
     settings = {"replay_capacity": 2_048, "num_envs": 4, "batch_size": 2, "n_step": 1}
@@ -157,6 +158,7 @@ def test_extras_and_carries_stay_on_the_device(as_on_a_gpu):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "env", "settings", "options"),
     [
@@ -173,6 +175,7 @@ def test_replay_in_host_memory_gives_the_same_batches(as_on_a_gpu, algo, env, se
     assert_close(here, there)
 
 
+@pytest.mark.slow
 def test_either_placement_opens_the_others_checkpoint(tmp_path):
     agent = small("dqn", **REPLAY | {"replay_capacity": 100, "train_every": 4})
     options = {"backend": "envpool", "num_envs": 2, "steps": 60, "eval_episodes": 0}

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.accelerator
 BRIEF = {"num_envs": 2, "eval_episodes": 1, "max_episode_steps": 20}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "env", "options"),
     [
@@ -31,6 +32,7 @@ def test_a_short_run_learns_from_finite_losses(algo, env, options):
     assert run.summary["devices"] == [jax.devices()[0].device_kind]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "env", "settings"),
     [

@@ -93,7 +93,7 @@ def test_replayed_q_equals_acting_q():
         state, _, memory = runner.snapshot(0)
         replay = rounds.learner.replay(agent)
         drawn = jax.jit(lambda m: replay.sample(m, KEY, 16)[0].trajectory)(memory)
-    q = jax.jit(agent.after_burn_in)(state.train.params, state.train, drawn)
+    _, q = jax.jit(agent.after_burn_in)(state.train.params, state.train, drawn)
     assert drawn.timestep.first[2:].any() and not drawn.timestep.first[0].all()
     assert_close(q[:-1], drawn.extras["q"][2:])
 
@@ -125,6 +125,7 @@ SYNCHRONOUS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "settings"), [*SYNCHRONOUS, ("ppo", {"lstm_size": 3})])
 def test_two_devices_equal_one_on_the_same_batch(algo, settings):
     agent, spec = plain_gradient_descent(algo).replace(**settings), spec_for(algo)
@@ -137,6 +138,7 @@ def test_two_devices_equal_one_on_the_same_batch(algo, settings):
     assert_close(first, jax.jit(functools.partial(learn, agent))(state, batch))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "r2d2", "td3", "impala"])
 def test_update_works_inside_your_own_shard_map(algo):
     agent, spec = plain_gradient_descent(algo), spec_for(algo)
@@ -156,6 +158,7 @@ def test_update_works_inside_your_own_shard_map(algo):
     assert_close(sharded(state, split_batch(batch)), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "options"), [("double_dqn_per", {}), ("r2d2", {"backend": "envpool", "actors": 2})]
 )
@@ -174,6 +177,7 @@ def test_one_actor_in_lockstep_equals_the_host_runner():
     assert average(report, "policy_lag") == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algo", "devices"), [("ppo", (1, 1)), ("async_sarsa", (1, 2))])
 def test_lockstep_is_deterministic_wherever_the_workers_are(algo, devices):
     options = {"backend": "envpool", "actors": 3, "lockstep": True}
@@ -257,6 +261,7 @@ def test_the_host_loop_compiles_once_donates_and_uploads_only_new_experience():
             runner._round()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "options"),
     [
