@@ -52,7 +52,8 @@ print((peak() - base) / ring.nbytes, ring[-1, -1, -1, -1])
 path.unlink()
 """
     )
-    status, output = finish(spawn(script, tmp_path / "ring.bin"))
+    usual_allocator = {"GLIBC_TUNABLES": ""}  # the tests' own holds on to what is freed
+    status, output = finish(spawn(script, tmp_path / "ring.bin", env=usual_allocator))
     assert status == 0, output
     ratio, value = output.split()[-2:]
     assert float(ratio) < 1.25 and value == "7"

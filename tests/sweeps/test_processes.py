@@ -17,7 +17,7 @@ from tests.helpers import finish, rows_in, same, spawn, wait_until
 from tests.sweeps.test_fit_many import TINY
 
 HUNG = """
-import ctypes, os, sys, time
+import ctypes, os, signal, sys, time
 import jaxrl_book as jrl
 from jaxrl_book.sweeps import processes
 from tests import tiny_envs
@@ -34,6 +34,7 @@ class Hung(tiny_envs.Bandit):
         while True:
             ctypes.PyDLL(None).sleep(600)  # without releasing the interpreter
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 processes.PATIENCE = 1
 jrl.fit_many("a2c_nstep", Hung, seeds=1, jobs=2, hidden_sizes=(4,), num_envs=1, out=sys.argv[1])
 """

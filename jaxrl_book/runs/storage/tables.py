@@ -192,9 +192,7 @@ def as_csv(rows: Iterable[Iterable[Any]]) -> str:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float | np.floating):
-        digits = (
-            8 if abs(float(value)) < 1e6 else 15
-        )  # a large number must keep its last digits too
+        digits = 8 if abs(float(value)) < 1e6 else 15  # a large number keeps its last digits
         return "" if np.isnan(value) else f"{value:.{digits}g}"
     if not isinstance(value, str):
         return value
