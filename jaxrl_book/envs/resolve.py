@@ -59,9 +59,7 @@ def resolve(
     """`env` is a name, a gymnasium factory or vector, or an environment written in JAX."""
     options = options or EnvOptions()
     if options.backend == "envpool" and not has_envpool():
-        raise InputError(
-            "envpool is not installed, and has no build for Python 3.15; use backend gymnasium"
-        )
+        raise InputError("envpool is not installed; use backend gymnasium")
     if not isinstance(env, str):
         source = _from_object(env, options)
     elif options.backend in (None, "gymnasium") and _is_the_users(env):
