@@ -16,7 +16,7 @@ def describe(devices: int) -> str:
     return words if kind == platform.name() else f"{words} ({kind})"
 
 
-def unused_card() -> str | None:
+def unused_gpu() -> str | None:
     if not platform.is_cpu() or not (gpus := nvidia_smi("name")):
         return None
     found = f"This machine has an NVIDIA GPU ({gpus[0]}) that JAX cannot use, so the CPU trains."

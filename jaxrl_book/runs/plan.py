@@ -111,7 +111,7 @@ class Plan:
                 f"The learning rate is 0 from step {agent.horizon:,} on, so no weight will move "
                 f"after that. To go on learning, give --horizon {self.options.steps}."
             )
-        if unused_gpu := hardware.unused_card():
+        if unused_gpu := hardware.unused_gpu():
             found.append(unused_gpu)
         return found
 

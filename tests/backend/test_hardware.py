@@ -19,7 +19,7 @@ from tests.helpers import ROOT
 
 
 @pytest.fixture
-def card(monkeypatch):
+def gpu(monkeypatch):
     def of(gigabytes, host=64):
         monkeypatch.setattr(
             memory_budget, "device_statistics", lambda: {"bytes_limit": gigabytes * 0.75e9}
@@ -31,23 +31,23 @@ def card(monkeypatch):
         yield of
 
 
-def test_replay_goes_where_it_fits_and_the_run_says_where(card):
+def test_replay_goes_where_it_fits_and_the_run_says_where(gpu):
     plan = make_plan("c51", "Pong", "paper")
     for gigabytes, words in ((24, "is on the device"), (8, "so it is in host memory")):
-        card(gigabytes)
+        gpu(gigabytes)
         plan.check()
         assert words in plan.notices()[0]
-    card(8, host=4)
+    gpu(8, host=4)
     with pytest.raises(jrl.InputError, match=r"7\.1 GB of host memory"):
         plan.check()
 
 
-def test_the_check_counts_more_than_replay_and_blames_jaxs_share_only_when_it_is_the_cause(card):
+def test_the_check_counts_more_than_replay_and_blames_jaxs_share_only_when_it_is_the_cause(gpu):
     plan = make_plan("r2d2", "Pong", "paper", [{"replay_on": "device"}])
     needed = footprint(plan.layout, plan.agent)
     assert needed.replay < 7.3e9 and 9e9 < needed.total < 10.5e9
     for gigabytes, is_cause in ((12, True), (8, False)):
-        card(gigabytes)
+        gpu(gigabytes)
         with pytest.raises(jrl.InputError, match="scratch") as refusal:
             plan.check()
         assert ("75%" in str(refusal.value)) == is_cause
@@ -74,11 +74,11 @@ def nvidia_smi(tmp_path, monkeypatch):
 
 def test_a_gpu_that_jax_cannot_use_is_named(nvidia_smi, monkeypatch):
     nvidia_smi({})
-    assert "JAX_PLATFORMS" in hardware.unused_card()
+    assert "JAX_PLATFORMS" in hardware.unused_gpu()
     monkeypatch.delenv("JAX_PLATFORMS")
-    assert "(NVIDIA GeForce RTX 4090) that JAX cannot use" in hardware.unused_card()
+    assert "(NVIDIA GeForce RTX 4090) that JAX cannot use" in hardware.unused_gpu()
     with platform.assuming("gpu"):
-        assert hardware.unused_card() is None
+        assert hardware.unused_gpu() is None
 
 
 @pytest.mark.parametrize(
