@@ -11,8 +11,9 @@ from jaxrl_book.backend import hardware
 from jaxrl_book.backend.cluster import process_number
 from jaxrl_book.errors import InputError
 from jaxrl_book.formatting import significant
-from jaxrl_book.runners.evaluation import cut_notice
+from jaxrl_book.runners.evaluation import GREEDY, cut_notice
 from jaxrl_book.runs.algorithms import split
+from jaxrl_book.runs.diagnosis import diagnose
 from jaxrl_book.runs.display import Display, describe_evaluation, warn
 from jaxrl_book.runs.options import RESUMABLE, RunOptions
 from jaxrl_book.runs.plan import Plan
@@ -170,8 +171,13 @@ def _report(plan: Plan, path: str | Path, display: Display, command: str | None)
         )
     display.say(f"The run's files are in {folder.path}")
     episodes = folder.episodes.read()
-    rise = late_rise(episodes["env_steps"], episodes["return"], summary["env_steps"])
-    if rise and "stopped_by" not in summary:
+    curve = episodes["env_steps"], episodes["return"], summary["env_steps"]
+    greedy = evaluation["returns"] if evaluation and plan.options.eval_selection == GREEDY else ()
+    if "stopped_by" in summary:
+        return
+    if problem := diagnose(*curve, greedy, plan.options.init_from is not None):
+        display.say(problem)
+    if rise := late_rise(*curve):
         steps = 2 * plan.options.steps
         again = _call(plan, path, f"steps={steps}", f"horizon={steps}")
         again = f"{command} --steps {steps} --horizon {steps}" if command else again

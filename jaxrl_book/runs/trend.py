@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 _SHARE = 0.2  # of the run, in each of the two stretches that are compared
-_FEWEST_EPISODES = 5
+FEWEST_EPISODES = 5
 _STANDARD_ERRORS = 2.0
 _SHARE_OF_GAIN = 0.1  # half of what a straight line gains; less is a curve that has levelled off
 
@@ -19,11 +19,15 @@ def late_rise(env_steps: np.ndarray, returns: np.ndarray, total_steps: int) -> R
     """The mean returns of the run's last two fifths, if the later is clearly the higher."""
     to_go = 1 - env_steps / max(total_steps, 1)
     after, before = returns[to_go < _SHARE], returns[(to_go >= _SHARE) & (to_go < 2 * _SHARE)]
-    if min(len(after), len(before)) < _FEWEST_EPISODES:
+    if min(len(after), len(before)) < FEWEST_EPISODES:
         return None
-    error = np.sqrt(after.var(ddof=1) / len(after) + before.var(ddof=1) / len(before))
-    gain = after.mean() - returns[:_FEWEST_EPISODES].mean()
-    least = max(_STANDARD_ERRORS * error, _SHARE_OF_GAIN * gain)
-    if after.mean() - before.mean() <= least:
+    gain = after.mean() - returns[:FEWEST_EPISODES].mean()
+    if not clearly_above(after, before) or after.mean() - before.mean() <= _SHARE_OF_GAIN * gain:
         return None
     return Rise(float(before.mean()), float(after.mean()))
+
+
+def clearly_above(high: np.ndarray, low: np.ndarray) -> bool:
+    """Whether its mean is the higher by more than chance would explain."""
+    error = np.sqrt(sum(x.var(ddof=1) / len(x) for x in (high, low) if len(x) > 1))
+    return bool(high.mean() - low.mean() > _STANDARD_ERRORS * error)

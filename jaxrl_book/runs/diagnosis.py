@@ -1,0 +1,69 @@
+"""What a run's own logs say has gone wrong, and the likeliest remedy. No rule depends on units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxrl_book.formatting import significant
+from jaxrl_book.runs.trend import FEWEST_EPISODES, clearly_above
+
+_FIRST_EPISODES = 20  # they stand for the untrained policy
+_STRETCHES = 10
+_SHARE_LOST = 0.5  # of what was gained; good runs dip by less
+
+
+def diagnose(
+    env_steps: np.ndarray,
+    returns: np.ndarray,
+    total_steps: int,
+    greedy_returns: Sequence[float] = (),
+    started_trained: bool = False,
+) -> str | None:
+    """From the training episodes and the final evaluation. None if nothing is clearly wrong."""
+    if not len(returns):
+        return (
+            "No training episode ended, so there are no returns to judge the run by. Give "
+            "--max-episode-steps, or more --steps."
+        )
+    start, greedy = returns[:_FIRST_EPISODES], np.asarray(greedy_returns)
+    stretch = np.minimum(env_steps * _STRETCHES // max(total_steps, 1), _STRETCHES - 1)
+    end = returns[_FIRST_EPISODES:][stretch[_FIRST_EPISODES:] == _STRETCHES - 1]
+    if len(end) < FEWEST_EPISODES:
+        return None
+    # Exploration can hide a good policy from the training returns.
+    final = greedy if len(greedy) and greedy.mean() > end.mean() else end
+
+    stretches = [returns[stretch == index] for index in range(_STRETCHES)]
+    best = max((x for x in [start, *stretches] if len(x) >= FEWEST_EPISODES), key=np.mean)
+    has_gained = clearly_above(best, start) and not started_trained
+    if clearly_above(start, final) or (has_gained and _has_lost_most(start, best, final)):
+        return (
+            f"The return got worse, from {significant(best.mean())} to {significant(end.mean())}. "
+            f"Lower --learning-rate, or scale rewards to about 1 with --reward-scale. With "
+            f"--eval-every, a run keeps its best policy."
+        )
+    if started_trained:  # so holding its level is no failure
+        return None
+    if np.ptp(np.concatenate([returns, greedy])) == 0:
+        return (
+            f"Every episode earned {significant(returns[0])}, so the agent never saw what is "
+            f"better. Reward progress towards the goal, or start some episodes near it."
+        )
+    if not clearly_above(final, start):
+        return (
+            f"The return is no better at the end ({significant(end.mean())}) than at the start "
+            f"({significant(start.mean())}). Try --normalize-obs, a --reward-scale that brings "
+            f"rewards to about 1, or more --steps."
+        )
+    if len(greedy) and _has_lost_most(start, end, greedy):
+        return (
+            f"Greedy play ({significant(greedy.mean())}) is far below training "
+            f"({significant(end.mean())}), so the policy relies on its randomness. Evaluate with "
+            f"--eval-sample, or train for longer."
+        )
+    return None
+
+
+def _has_lost_most(start: np.ndarray, high: np.ndarray, low: np.ndarray) -> bool:
+    lost, gained = high.mean() - low.mean(), high.mean() - start.mean()
+    return clearly_above(high, low) and lost > _SHARE_LOST * gained

@@ -1,0 +1,48 @@
+"""A run that has not learnt says so, in any units, and one that has learnt says nothing."""
+
+import numpy as np
+import pytest
+
+from jaxrl_book.runs.diagnosis import diagnose
+
+STEPS = np.arange(1, 401) * 10
+TIME, NOISE = STEPS / STEPS[-1], np.random.default_rng(0).normal(0, 0.05, 400)
+RISING = np.tanh(4 * TIME) + NOISE
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-6, 0), (1e6, -1e9)])
+@pytest.mark.parametrize(
+    ("returns", "greedy", "words"),
+    [
+        (0 * TIME, 0, "Every episode earned"),
+        (NOISE, 0, "no better at the end"),
+        (-RISING, -1, "got worse"),
+        (np.sin(3 * TIME) + NOISE, 0.1, "got worse"),
+        (RISING, 0.1, "Greedy play"),
+        (RISING, 1, None),
+        (RISING - 0.2 * (TIME > 0.9), 0.8, None),
+        (NOISE, 1, None),
+        (0 * TIME, 1, None),
+        (np.minimum(40 * TIME, 1) + NOISE, 1, None),
+    ],
+    ids="same flat falling collapsed greedy learnt dip hidden never_in_training early".split(),  # noqa: SIM905
+)
+def test_each_curve_gets_its_own_line(returns, greedy, words, scale, shift):
+    found = diagnose(STEPS, returns * scale + shift, 4_000, [greedy * scale + shift] * 10)
+    assert found is None if words is None else words in found
+
+
+@pytest.mark.parametrize(("returns", "is_fine"), [(0 * TIME, True), (NOISE, True), (-TIME, False)])
+def test_a_trained_start_need_only_hold_its_level(returns, is_fine):
+    assert (diagnose(STEPS, returns, 4_000, started_trained=True) is None) == is_fine
+
+
+def test_a_few_episodes_show_nothing_but_none_at_all_do():
+    assert diagnose(STEPS[::20], NOISE[::20], 4_000) is None
+    assert "No training episode ended" in diagnose(STEPS[:0], NOISE[:0], 4_000)
+
+
+def test_the_command_says_it(command, tmp_path):
+    flags = "--algo a2c_gae --env Counting-v0 --hidden-sizes 4 --steps 600 --num-envs 2 --out"
+    status, out, _ = command("train", flags, tmp_path)
+    assert status == 0 and out.splitlines()[-1].startswith("Every episode earned 3,")
