@@ -96,6 +96,7 @@ def values(agent, state, obs):
 CRITICS = sorted(set(ALGORITHMS) - {"reinforce", *CONTINUOUS_ONLY})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "backend"),
     [*zip(CRITICS, itertools.cycle(["gymnasium", "gymnax"]))],
@@ -108,6 +109,7 @@ def test_values_on_an_episode_that_terminates(algo, backend):
     assert 0 <= int(state.steps) - 3 * len(episodes) <= 2 * 16, "reset steps are not counted"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "backend"),
     [(algo, "envpool") for algo in ("dqn", "sarsa", "a2c_nstep", "async_nstep_q", "r2d2")]
@@ -119,6 +121,7 @@ def test_a_time_limit_is_not_the_end_of_the_world(algo, backend):
     assert 1.88 < values(agent, state, np.zeros((1, 4)))[0] < 2.3  # the best of noisy Qs runs high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", CONTINUOUS_ONLY)
 def test_continuous_critics_bootstrap_through_a_time_limit(algo):
     """Cut short, the count never gets to its end, and always shows 0."""

@@ -120,6 +120,7 @@ def test_a_transition_of_ones_own_bootstraps_from_the_legal_actions():
     np.testing.assert_allclose(errors, q_next - q[0], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "algo", "settings"),
     [

@@ -32,6 +32,7 @@ def after_updates(agent, state, batch, count):
     return jax.lax.fori_loop(0, count, update, state)
 
 
+@pytest.mark.slow
 def test_td3s_default_learns_from_large_observations_with_no_observe():
     agent = jrl.make_agent("td3", "Pendulum-v1", hidden_sizes=(16,), learning_rate=1e-2)
     obs = np.random.default_rng(0).normal(500, 100, (64, 3))

@@ -58,6 +58,7 @@ def test_members_share_the_cores_in_equal_groups(members, cores, size):
     assert grouped.group_size(members, cores) == size
 
 
+@pytest.mark.slow
 def test_a_sweep_takes_static_settings_in_turn_and_checks_them_all_first(command, tmp_path):
     flags = "--algo a2c_gae --env Bandit-v0 --seeds 1 --steps 50 --eval-episodes 0 --out"
     assert command("sweep", "--gamma 0.9,9.9", flags, tmp_path / "a")[0] == 2

@@ -40,6 +40,7 @@ def samples(space, rows, seed):
     return jax.tree.map(lambda *xs: np.stack(xs), *(space.sample() for _ in range(rows)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "settings", "observations", "actions"),
     [

@@ -124,6 +124,7 @@ def test_the_atari_time_limit_truncates(backend):
     assert not any(row.terminated[0] for row in rows) and rows[20].first[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", EMULATORS)
 def test_sticky_actions_reach_the_emulator(backend):
     def paddle_column(action, sticky):

@@ -75,6 +75,7 @@ def test_layers_are_on_in_learning_and_off_in_acting(kind):
     np.testing.assert_allclose(among_others, alone, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["ppo", "td3", "sac", "rainbow", "r2d2"])
 def test_statistics_move_under_every_kind_of_update(algo):
     agent = ALGORITHMS[algo](network=Modern, **SMALL.get(algo, {}))

@@ -60,6 +60,7 @@ def test_programs_lower_for_cuda_and_tpu_and_never_make_the_host_wait(
             assert "callback" not in traced.lower(lowering_platforms=(target,)).as_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prioritized", [False, True])
 def test_loops_of_fixed_length_equal_the_cpus(prioritized):
     agent = small("dqn", n_step=1, train_every=5, prioritized=prioritized, **REPLAY)

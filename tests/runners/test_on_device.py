@@ -48,6 +48,7 @@ def test_a_compiled_run_resumes_exactly(tmp_path, algo, env, settings):
     assert same(jrl.resume(tmp_path, steps=300).state, whole.state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["c51", "ppo", "sac"])
 def test_tf32_keeps_the_gradient_of_float32(algo):
     """Training on a GPU multiplies in TF32, whereas the other tests ask for float32.

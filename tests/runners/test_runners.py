@@ -192,6 +192,7 @@ def test_free_actors_keep_the_ratio_and_the_bound_on_lag():
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("actor")]
 
 
+@pytest.mark.slow
 def test_one_stale_worker_equals_the_synchronous_agent():
     plan = make_plan(small("a3c"), "CartPole-v1", layers=[{"actors": 1, "num_envs": 2}])
     stale, metrics = (
@@ -209,6 +210,7 @@ def test_one_stale_worker_equals_the_synchronous_agent():
     assert_close(*(jax.jit(lambda r=r: final_state(r))() for r in (stale, synchronous)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["gymnax", "gymnasium"])
 def test_gradients_are_really_stale_and_statistics_can_be_per_worker(backend):
     options = {"backend": backend, "actors": 3, "lockstep": backend != "gymnax"}

@@ -26,6 +26,7 @@ def results(folder):
         return [(r["point"], r["seeds"], r["diverged"], r["failed"]) for r in csv.DictReader(file)]
 
 
+@pytest.mark.slow
 def test_members_that_diverge_leave_the_others_to_finish(command, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "jaxrl_book.runners.compiled.grouped.cores", lambda: 1

@@ -110,6 +110,7 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(unbroken, move
     assert_equals_unbroken(moved, unbroken)
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_checkpoint(moved, command, monkeypatch):
     def full(array, path, filled):
         path.write_bytes(b"half")
@@ -136,6 +137,7 @@ def test_a_checkpoint_opens_on_another_device_count(unbroken, moved):
     assert back.state.updates > on_two.state.updates > unbroken.state.updates
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("save_replay", [True, False])
 def test_a_host_run_resumes_with_its_episodes_cut(tmp_path, capsys, save_replay):
     settings = SETTINGS | {

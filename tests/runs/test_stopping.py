@@ -19,6 +19,7 @@ def enough(row):
     raise jrl.StopTraining("enough")
 
 
+@pytest.mark.slow
 def test_a_run_that_stopped_stays_stopped_until_it_is_asked_for_more(command, tmp_path):
     first = jrl.fit(AGENT, "Bandit-v0", steps=400, stop_at_return=-1, out=tmp_path, **BRIEF)
     for flags in ("", "--stop-at-return -2", "--checkpoint-every 8"):

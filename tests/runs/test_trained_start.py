@@ -34,6 +34,7 @@ def test_a_new_run_has_the_weights_and_normalisers_and_fresh_clocks(tmp_path):
     assert int(jrl.resume(tmp_path, env=tiny_envs.Bandit, steps=12).state.steps) >= 12
 
 
+@pytest.mark.slow
 def test_compiled_workers_start_from_a_released_run_under_vmap():
     old = jrl.load(OLD)
     agent = old.agent.replace(learning_rate=1e-9, normalize_obs=old.agent.normalize_obs)

@@ -33,6 +33,7 @@ def test_a_few_episodes_show_nothing(episodes):
     assert late_rise(steps, steps, 1_000) is None
 
 
+@pytest.mark.slow
 def test_the_advice_is_a_command_that_goes_on(command, monkeypatch, tmp_path):
     monkeypatch.setattr(launch, "late_rise", lambda *_: Rise(1.0, 2.5))
     _, out, _ = command(

@@ -93,6 +93,7 @@ def test_the_best_outlives_newer_checkpoints(tmp_path):
     assert Checkpoints(tmp_path).steps() == [5, 2]
 
 
+@pytest.mark.slow
 def test_stopping_saves_and_a_resume_ends_where_a_run_without_evaluations_does(watched, tmp_path):
     def stop(row):
         if row["env_steps"] >= 400:
@@ -147,6 +148,7 @@ class Gusty(tiny_envs.Bandit):
         return obs, reward + np.random.rand(), *rest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("env", "options"), [(Gusty, {}), (tiny_envs.Bandit, {"actors": 2, "lockstep": True})]
 )

@@ -10,6 +10,7 @@ from tests import tiny_envs
 TINY = {"hidden_sizes": (4,), "rollout_length": 4, "num_envs": 2, "eval_episodes": 2}
 
 
+@pytest.mark.slow
 def test_it_returns_the_runs_and_its_folder_goes_with_the_last():
     grid, env = {"learning_rate": (1e-3, 1e-2)}, tiny_envs.gymnax_counting()
     runs = jrl.fit_many("a2c_nstep", env, seeds=[3, 7], grid=grid, steps=40, eval_every=20, **TINY)
