@@ -1,8 +1,8 @@
 """Quicker random numbers on a CPU.
 
 JAX compiles its generator, Threefry, as a loop there. For a few numbers, that costs more than a
-step of a small environment: written out, PPO on four CartPoles is half as quick again. The bits
-are the same, so a seed gives the same random numbers on any device, and on any number of them.
+step of a small environment, so we write it out. The bits are the same, so a seed gives the same
+random numbers on any device, and on any number of them.
 """
 
 import functools

@@ -24,7 +24,7 @@ def check_layout(layout: Layout, agent: Agent) -> None:
             "actors are threads, which gymnax and jax do not use; raise num_envs, or choose "
             "backend envpool or gymnasium"
         )
-    if (fixed := layout.source.fixed_streams) and (layout.actors or 1) * layout.num_envs != fixed:
+    if (fixed := layout.source.fixed_streams) and layout.streams != fixed:
         raise InputError(f"this VectorEnv has {fixed} environments; leave out num_envs and actors")
     if fixed and (layout.actors or 1) > 1:
         raise InputError("a VectorEnv steps as one, so it cannot be shared among actors")
@@ -38,7 +38,7 @@ def check_layout(layout: Layout, agent: Agent) -> None:
 
 
 def _check_counts(layout: Layout, agent: Agent) -> None:
-    learner, streams = layout.learner(agent), layout.num_envs * (layout.actors or 1)
+    learner, streams = layout.learner(agent), layout.streams
     if not layout.is_compiled and streams > _MOST_SIMULATORS:
         raise InputError(
             f"{streams:,} environments are too many outside gymnax and jax (the limit is "

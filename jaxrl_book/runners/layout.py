@@ -32,11 +32,16 @@ class Layout:
     def is_compiled(self) -> bool:
         return isinstance(self.source, CompiledSource)
 
+    @property
+    def streams(self) -> int:
+        """The environments of one process."""
+        return self.num_envs * (self.actors or 1)
+
     def learner(self, agent: Agent) -> LearnStep:
         spec, devices = self.source.codec.spec, Devices(self.devices)
         if agent.experience.is_asynchronous:
             return LearnStep(spec, self.num_envs, start=self.start)
-        streams = self.num_envs * (self.actors or 1) * jax.process_count()
+        streams = self.streams * jax.process_count()
         return LearnStep(spec, streams, devices.total, devices.axis_name, start=self.start)
 
     def abstract_shapes(self, agent: Agent) -> AbstractShapes:

@@ -11,9 +11,9 @@ from jaxrl_book.runners.layout import Layout
 
 
 def require_enough(layout: Layout, agent: Agent) -> None:
-    on_host, streams = replay_bytes_on_host(layout, agent), layout.num_envs * (layout.actors or 1)
+    on_host = replay_bytes_on_host(layout, agent)
     memory_budget.require_on_host(
-        on_host * layout.devices, streams * layout.source.host_bytes_per_stream
+        on_host * layout.devices, layout.streams * layout.source.host_bytes_per_stream
     )
     memory_budget.require_on_device(footprint(layout, agent, bool(on_host)), layout.devices)
 

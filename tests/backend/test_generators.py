@@ -46,6 +46,13 @@ def test_the_command_and_python_play_the_same_episodes(tmp_path):
     np.testing.assert_allclose(run.summary["evaluation"]["returns"], run.evaluate(), rtol=1e-5)
 
 
+def test_train_compiled_gets_the_quick_draws_that_the_runners_do():
+    generators.unroll_small_draws.cache_clear()
+    agent = jrl.agents.SARSA(hidden_sizes=(4,))
+    jax.eval_shape(lambda key: jrl.train_compiled(agent, "CartPole-v1", key, steps=64), KEY)
+    assert generators.unroll_small_draws.cache_info().misses == 1
+
+
 def weights_after_training():
     agent = jrl.agents.SARSA(hidden_sizes=(4,))
     state = jax.jit(lambda key: jrl.train_compiled(agent, "CartPole-v1", key, steps=64))(KEY).state

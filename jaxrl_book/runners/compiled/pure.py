@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.backend.generators import unroll_small_draws
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.runners.base import zero_totals
@@ -24,6 +25,7 @@ def train(
     rounds: Rounds, agent: Agent, key: jax.Array, steps: int, points: int, metrics: list[str]
 ) -> Trained:
     """Under `vmap`, all members go on until the last has taken `steps` steps."""
+    unroll_small_draws()  # the caller compiles this, so `compile_here` never sees it
     run = rounds.init(agent, key)
     totals = zero_totals(metrics)
 
