@@ -1,0 +1,1 @@
+"""Do the default settings learn tasks that nobody tuned them for? See docs/defaults.md."""
