@@ -14,14 +14,7 @@ from jaxrl_book.runs.display import describe_evaluation
 def main(argv: list[str]) -> None:
     parser = Parser("evaluate", "Play a saved run's agent, and report its raw returns.")
     parser.add_argument("run", metavar="DIR", help="Run folder.")
-    parser.add_checkpoint()
-    parser.add_trust()
-    parser.add_argument("--episodes", metavar="N", default=10, help="Episodes to play. [10]")
-    parser.add_argument("--seed", metavar="S", default=0, help="Seed of the episodes. [0]")
-    parser.add_argument("--sample", action="store_true", help="Act as in training, not greedily.")
-    parser.add_argument(
-        "--epsilon", metavar="X", default=0.0, help="Chance of a random action. [0]"
-    )
+    parser.add_playing(episodes=10)
     parser.add_argument("--video", metavar="FILE", type=Path, help="Also record a .gif or .mp4.")
     beliefs_help = "In the video, draw what the agent makes of each action."
     parser.add_argument("--beliefs", action="store_true", help=beliefs_help)
@@ -39,7 +32,8 @@ def main(argv: list[str]) -> None:
     how = {"sample": "sample" in args, "epsilon": args["epsilon"]}
     # An environment that prints must not spoil the JSON.
     with contextlib.redirect_stdout(sys.stderr):
-        run = load(args["run"], checkpoint=args["checkpoint"], trust="trust" in args)
+        which = {"env": args["env"], "checkpoint": args["checkpoint"]}
+        run = load(args["run"], **which, trust="trust" in args)
         played = run.play(args["episodes"], args["seed"], **how)
         if "video" in args:
             score = run.record(args["video"], args["seed"], beliefs="beliefs" in args, **how)

@@ -37,6 +37,17 @@ class Parser(argparse.ArgumentParser):
         words = "Import the modules that the folder names, although you did not train with them."
         self.add_argument("--trust", action="store_true", help=words)
 
+    def add_playing(self, episodes: int) -> None:
+        """Which policy of a run plays, where, and how."""
+        add = self.add_argument
+        self.add_checkpoint()
+        self.add_trust()
+        add("--env", metavar="NAME", default=None, help="Play here. [the run's own]")
+        add("--episodes", metavar="N", default=episodes, help=f"Episodes to play. [{episodes}]")
+        add("--seed", metavar="S", default=0, help="Seed of the episodes. [0]")
+        add("--sample", action="store_true", help="Act as in training, not greedily.")
+        add("--epsilon", metavar="X", default=0.0, help="Chance of a random action. [0]")
+
     def add_folders(self) -> None:
         self.add_argument(
             "folders", nargs="+", metavar="DIR", help="Runs, sweeps, or their parents."
