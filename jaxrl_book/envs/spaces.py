@@ -120,7 +120,7 @@ class Codec:
 
     def encode_each(self, observations: Sequence[Any]) -> Any:
         """Like `encode`, for a list of single observations."""
-        if shape := self._plain_shape:  # the usual case, at half the cost
+        if shape := self.plain_shape:  # the usual case, at half the cost
             batch = _numbers("obs", observations, shape)
             return batch.astype(np.float32) if batch.shape[1:] == shape else self.encode(batch)
         rows = [split(self.observation, obs) for obs in observations]
@@ -168,7 +168,7 @@ class Codec:
         ]
 
     @cached_property
-    def _plain_shape(self) -> tuple[int, ...] | None:
+    def plain_shape(self) -> tuple[int, ...] | None:
         """The observation's shape, if it is a vector that agents see as it is."""
         space = self.observation
         is_plain = space["type"] == "Box" and len(space["shape"]) == 1 and self.keep is None
