@@ -23,7 +23,7 @@ from jaxrl_book.runs.storage.outputs import require_own, write_outputs
 from jaxrl_book.runs.storage.tables import as_csv
 from jaxrl_book.runs.watching import Watchers
 from jaxrl_book.settings.parsing import count
-from jaxrl_book.sweeps import processes, resuming
+from jaxrl_book.sweeps import diagnoses, processes, resuming
 from jaxrl_book.sweeps.grid import Member, Sweep, members_of, program_of
 
 _MOST_TOGETHER, _MOST_JOBS = 128, 1_024
@@ -99,6 +99,8 @@ def run_sweep(
     if cut := sum(result.cut for result in results):
         warn(f"{cut} run(s) had evaluation episodes that were cut, so their scores are partial.")
     done = [m for m in members if outcome(m.folder.read_summary()) == "finished"]
+    for line in diagnoses.summed_up(diagnoses.of_members(done)):
+        display.say(line)
     return Swept(results, done)
 
 

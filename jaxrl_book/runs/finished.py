@@ -1,0 +1,17 @@
+"""Diagnose a run that has finished, from the files in its folder."""
+
+from jaxrl_book.runners.evaluation import GREEDY
+from jaxrl_book.runs.diagnosis import diagnose
+from jaxrl_book.runs.plan import Plan
+from jaxrl_book.runs.storage.folder import RunFolder
+
+
+def diagnosis_of(plan: Plan, folder: RunFolder) -> str | None:
+    """None if nothing is clearly wrong, if the user's rule stopped it, or if its log is gone."""
+    summary, episodes = folder.read_summary(), folder.episodes.read()
+    if "stopped_by" in summary or not episodes:
+        return None
+    evaluation = summary.get("evaluation")
+    curve = episodes["env_steps"], episodes["return"], summary["env_steps"]
+    greedy = evaluation["returns"] if evaluation and plan.options.eval_selection == GREEDY else ()
+    return diagnose(*curve, greedy, plan.options.init_from is not None)
