@@ -11,10 +11,10 @@ from jaxrl_book.backend import hardware
 from jaxrl_book.backend.cluster import process_number
 from jaxrl_book.errors import InputError
 from jaxrl_book.formatting import significant
-from jaxrl_book.runners.evaluation import GREEDY, cut_notice
+from jaxrl_book.runners.evaluation import cut_notice
 from jaxrl_book.runs.algorithms import split
-from jaxrl_book.runs.diagnosis import diagnose
 from jaxrl_book.runs.display import Display, describe_evaluation, warn
+from jaxrl_book.runs.finished import diagnosis_of
 from jaxrl_book.runs.options import RESUMABLE, RunOptions
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.resuming import latest_checkpoint
@@ -172,10 +172,9 @@ def _report(plan: Plan, path: str | Path, display: Display, command: str | None)
     display.say(f"The run's files are in {folder.path}")
     episodes = folder.episodes.read()
     curve = episodes["env_steps"], episodes["return"], summary["env_steps"]
-    greedy = evaluation["returns"] if evaluation and plan.options.eval_selection == GREEDY else ()
     if "stopped_by" in summary:
         return
-    if problem := diagnose(*curve, greedy, plan.options.init_from is not None):
+    if problem := diagnosis_of(plan, folder):
         display.say(problem)
     if rise := late_rise(*curve):
         steps = 2 * plan.options.steps
