@@ -10,6 +10,7 @@ from jaxrl_book.envs import atari
 from jaxrl_book.envs.jax import suites
 from jaxrl_book.envs.jax.gymnax import Gymnax, make_gymnax
 from jaxrl_book.envs.jax.lazy_imports import import_gymnax
+from jaxrl_book.envs.jax.protocol import JaxEnv
 from jaxrl_book.envs.options import EnvOptions
 from jaxrl_book.envs.sources import AtariSource, CompiledSource, EnvpoolSource, Source
 from jaxrl_book.errors import InputError, unknown
@@ -138,9 +139,16 @@ def _atari(
 
 
 def _from_module(name: str, options: EnvOptions) -> Source:
-    """`module:Id`, where importing the module registers the id with gymnasium."""
+    """`module:Class` for a `JaxEnv`, or `module:Id` if the module registers it with gymnasium."""
     module, task = name.split(":", 1)
-    import_module(module)
+    found = getattr(import_module(module), task, None)
+    if isinstance(found, type) and issubclass(found, JaxEnv):
+        _require_backend(name, "jax", options)
+        try:
+            one = found(**options.env_kwargs or {})
+        except TypeError as error:
+            raise InputError(f"cannot make {name}: {error}") from error
+        return CompiledSource(name, "jax", one, options=options)
     _require_backend(name, "gymnasium", options)
     if _gymnasium_spec(task) is None:
         raise _unknown(task, ["gymnasium"])

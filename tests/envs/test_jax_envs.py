@@ -212,3 +212,9 @@ def test_a_missing_suite_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pgx", None)
     with pytest.raises(jrl.InputError, match=r"pip install 'jaxrl-book\[pgx\]'"):
         jrl.env_spec("pgx/2048")
+
+
+def test_a_class_can_be_named():
+    assert isinstance(resolve.resolve(f"{__name__}:Walk").one, Walk)
+    with pytest.raises(jrl.InputError, match="cannot make"):
+        resolve.resolve(f"{__name__}:Walk", resolve.EnvOptions(env_kwargs={"size": 1}))
