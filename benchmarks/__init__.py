@@ -1,6 +1,7 @@
 """One script for each question.
 
 learning      Does each agent learn at its default settings?
+defaults      Do the defaults learn tasks that nobody tuned them for, in any units?
 atari         How well does it play Atari, and how soon?
 atari100k     How does an agent, ours or yours, score on Atari 100k?
 suite         How quick is it beside other libraries, and what do threads and processes gain?

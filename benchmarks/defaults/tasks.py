@@ -14,8 +14,8 @@ CONTROLLER = "controller"  # measured, as random play is
 GYMNAX = "published: gymnax's PPO"  # on its MinAtar, which is not quite the original
 TDMPC2 = "published: SAC at 1M steps"  # the mean of three seeds, in TD-MPC2's result files
 
-DISCRETE_ALGOS, CONTINUOUS_ALGOS = ("ppo", "rainbow", "pqn"), ("ppo", "sac", "td3")
-BUDGETED_ALGOS = ("sac", "td3")
+ALGOS = ("ppo", "rainbow", "pqn", "sac", "td3")
+_ALGOS_FOR = {"discrete": ("ppo", "rainbow", "pqn"), "continuous": ("ppo", "sac", "td3")}
 
 
 class Task(NamedTuple):
@@ -34,12 +34,16 @@ class Task(NamedTuple):
         return self.problem() if self.problem else self.name
 
     @property
+    def actions(self) -> str:
+        return "continuous" if self.budget else "discrete"
+
+    @property
     def algos(self) -> tuple[str, ...]:
-        return CONTINUOUS_ALGOS if self.budget else DISCRETE_ALGOS
+        return _ALGOS_FOR[self.actions]
 
     def settings(self, algo: str) -> dict[str, Any]:
         """All that a run is told, and none of it is the agent's."""
-        budget = {"steps": self.budget} if algo in BUDGETED_ALGOS else {}
+        budget = {"steps": self.budget} if algo in ("sac", "td3") else {}
         return budget | {"eval_episodes": self.episodes}
 
 
@@ -63,7 +67,8 @@ TUNING = [
     Task("HeatedTank", None, CONTROLLER, budget=50_000, problem=HeatedTank),
 ]
 HELD_OUT = [
-    Task("Taxi-v3", 7.93, OPTIMUM),
+    # On envpool the passenger may start at the destination, so this is above gymnasium's 7.93.
+    Task("Taxi-v3", 9.56, OPTIMUM, episodes=1_000),
     Task("DeepSea-bsuite", 0.99, OPTIMUM),
     Task("SpaceInvaders-MinAtar", 131, GYMNAX),
     Task("BatteryDispatch", None, CONTROLLER, episodes=1_000, problem=BatteryDispatch),
