@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxrl_book import masked
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.core.spec import Discrete
-from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
+from jaxrl_book.core.state import Beliefs, Carry, TrainState
 from jaxrl_book.core.stream import TimeStep
+from jaxrl_book.deploy.history import history_read
 from jaxrl_book.envs.infos import MASK
 from jaxrl_book.envs.jax.compiled import select_streams
 from jaxrl_book.envs.nesting import leaves_of, name_of, split
@@ -28,23 +28,6 @@ def beliefs_of(agent: Agent, state: TrainState, carry: Carry, timestep: TimeStep
         return found
     legal = state.spec.discrete().joint_mask(timestep.action_mask)
     return found.replace(value=masked.rule_out(found.q, legal).max(-1))
-
-
-def history_read(agent: Agent, policy: Policy, greedy: bool = True) -> set[str]:
-    """Which of `carry`, `reward` and `first` can change an action, at once or a step later."""
-
-    def two_actions(history: dict[str, Any], timestep: TimeStep, policy: Policy) -> Any:
-        timestep = timestep.replace(reward=history["reward"], first=history["first"])
-        key = jax.random.PRNGKey(0)
-        action, carry, _ = agent.act(policy, history["carry"], timestep, key, greedy=greedy)
-        return action, agent.act(policy, carry, timestep, key, greedy=greedy)[0]
-
-    blank, carry = TimeStep.blank(policy.spec, 1), agent.initial_carry(policy.spec, 1)
-    history = {"carry": carry, "reward": blank.reward, "first": blank.first}
-    program = jax.make_jaxpr(two_actions)(history, blank, policy).jaxpr
-    _, used = dce_jaxpr(program, [True] * len(program.outvars))
-    paths = [path for path, _ in jax.tree.leaves_with_path(history)]
-    return {path[0].key for path, is_used in zip(paths, used, strict=False) if is_used}
 
 
 class Actor:
@@ -152,7 +135,7 @@ class Actor:
 
     def _reward(self, reward: Any, first: np.ndarray, is_batch: bool) -> np.ndarray:
         greedy = not self._selection.sample
-        if reward is None and not first.all() and "reward" in self._history_read(greedy):
+        if reward is None and not first.all() and self._history_read(greedy).reward:
             raise InputError(
                 f"{type(self._agent).__name__} reads the reward that came with each observation, "
                 f"so call actor(obs, reward); or actor.reset() first, if an episode starts here"
@@ -165,7 +148,7 @@ class Actor:
 
     def _carry_for(self, rows: int) -> tuple[Carry, np.ndarray]:
         first, spec = self._first, self._state.spec
-        if first is not None and len(first) != rows and self._history_read():
+        if first is not None and len(first) != rows and any(self._history_read()):
             raise InputError(
                 f"the actor remembers {len(first)} episode(s); reset it before giving it {rows}"
             )
