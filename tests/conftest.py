@@ -23,6 +23,7 @@ os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.2"
 os.environ["SDL_VIDEODRIVER"] = os.environ["SDL_AUDIODRIVER"] = "dummy"
 os.environ["MPLBACKEND"] = "Agg"
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime would use the network
 gc.set_threshold(100_000, 100)  # JAX's caches keep most objects alive, so looking again only costs
 
 pytest_plugins = ["tests.tiny_envs"]  # registers them
