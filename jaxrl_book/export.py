@@ -1,4 +1,4 @@
-"""Write a policy that runs where only JAX is installed: `python -m jaxrl_book.export --help`."""
+"""Write a policy that runs without this library: `python -m jaxrl_book.export --help`."""
 
 from jaxrl_book.cli.entry import run_command
 

@@ -6,9 +6,10 @@ from jaxrl_book.cli.flags import Parser
 
 
 def main(argv: list[str]) -> None:
-    parser = Parser("export", "Write a run's greedy policy as a jax.export program.")
+    parser = Parser("export", "Write a run's greedy policy as ONNX, or as a jax.export program.")
     parser.add_argument("run", metavar="DIR", help="Run folder.")
-    parser.add_argument("--out", metavar="FILE", required=True, help="File to write.")
+    formats = "File to write: ONNX if it ends in .onnx, or else a jax.export program."
+    parser.add_argument("--out", metavar="FILE", required=True, help=formats)
     parser.add_checkpoint()
     parser.add_trust()
     args = parser.parse(argv)
@@ -16,11 +17,13 @@ def main(argv: list[str]) -> None:
     import jax
 
     from jaxrl_book.api import load
-    from jaxrl_book.deploy.run import read_exported
+    from jaxrl_book.deploy.run import is_onnx, read_exported
 
     run = load(args["run"], checkpoint=args["checkpoint"], trust="trust" in args)
     path = Path(args["out"]).expanduser()
     run.export(path)
+    if is_onnx(path):  # which has said what it wrote
+        return
     program = read_exported(path)
     inputs = jax.tree.unflatten(program.in_tree, [x.str_short() for x in program.in_avals])[0]
     outputs, names = "action", ["obs", "action_mask"]

@@ -1,23 +1,25 @@
 """A run as Python sees it: loaded from its folder."""
 
 import contextlib
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxrl_book.agents.base import Agent
+from jaxrl_book.agents import BUILT_IN, Agent
 from jaxrl_book.core.state import Beliefs, TrainState
 from jaxrl_book.deploy import video as videos
 from jaxrl_book.deploy.actor import Actor
 from jaxrl_book.deploy.export import export_policy
+from jaxrl_book.envs import atari
 from jaxrl_book.envs.infos import logged_names
-from jaxrl_book.envs.sources import Source
+from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners import evaluation
-from jaxrl_book.runs.display import warn
+from jaxrl_book.runs.display import Display, warn
 from jaxrl_book.runs.options import MOST_EPISODES, RunOptions
 from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage.files import as_path, require_replaceable, write_atomically
@@ -27,11 +29,36 @@ from jaxrl_book.runs.storage.tables import Log
 from jaxrl_book.settings.fields import Rule
 from jaxrl_book.settings.parsing import convert, count
 
-_OTHER_FORMATS = ".onnx .pt .pth .pb .tflite .h5 .keras .safetensors .npz .pkl"
+_OTHER_FORMATS = ".ort .pt .pth .pb .tflite .h5 .keras .safetensors .npz .pkl"
 
 
 def read_exported(path: Path) -> jax.export.Exported:
     return jax.export.deserialize(bytearray(path.read_bytes()))
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def _onnx_writer() -> Callable[..., str]:
+    try:
+        from jaxrl_book.deploy.onnx.file import write_onnx
+    except ModuleNotFoundError as error:
+        raise InputError("exporting to ONNX needs: pip install 'jaxrl-book[onnx]'") from error
+    return write_onnx
+
+
+def _frame_protocol(protocol: atari.Protocol) -> dict[str, Any]:
+    """Enough to make the same observations from another emulator."""
+    return dataclasses.asdict(protocol) | {
+        "frame": "greyscale; each pixel's maximum over the last two of the skipped frames",
+        "frame_skip": atari.FRAME_SKIP,
+        "frame_size": [atari.SIDE, atari.SIDE],
+        "stack": atari.STACK,
+        "stack_order": "oldest first; an episode's first frame fills it",
+        "noop_max": atari.NOOP_MAX,
+        "actions": protocol.action_names(),
+    }
 
 
 class _LogAsOpened:
@@ -162,16 +189,43 @@ class Run:
         source, longest = self._find_source(), self._longest_episode
         return videos.record(self.agent, self.state, source, path, seed, *how, longest)
 
-    def export(self, path: str | Path) -> None:
-        """Write the greedy policy, for `jax.export.deserialize`."""
-        if (path := as_path("path", path)).suffix.lower() in _OTHER_FORMATS.split():
+    def export(self, path: str | Path, *, quiet: bool = False) -> None:
+        """Write the greedy policy: as ONNX if the name ends in `.onnx`, or else for `jax.export`.
+
+        An ONNX file is first compared with the actor. Unless `quiet`, the outcome is printed.
+        """
+        path, display = as_path("path", path), Display(convert("quiet", quiet, bool))
+        if is_onnx(path):
+            write = _onnx_writer()
+            display.say(write(path, self.agent, self.state, self.codec, self._facts()))
+            return
+        if path.suffix.lower() in _OTHER_FORMATS.split():
             raise InputError(
-                f"export writes a jax.export program, and not a {path.suffix} file; give a name "
-                f"such as {path.with_suffix('.bin').name}"
+                f"export writes ONNX or a jax.export program, and not a {path.suffix} file; give a "
+                f"name such as {path.with_suffix('.onnx').name} or {path.with_suffix('.bin').name}"
             )
         require_replaceable(path, "an exported policy", read_exported)
         program = export_policy(self.agent, self.state.policy, self.codec)
         write_atomically(path, bytes(program.serialize()))
+
+    def _facts(self) -> dict[str, Any]:
+        """What an exported file says of itself. The score is this checkpoint's, if it has one."""
+        steps, returns = int(self.state.steps), []
+        if steps == self.summary.get("env_steps") and self.summary.get("evaluation"):
+            returns = self.summary["evaluation"]["returns"]
+        elif self.evaluations:
+            returns = self.evaluations["return"][self.evaluations["env_steps"] == steps].tolist()
+        scored_by = f"mean return of {len(returns)} {self._options.eval_selection} episode(s)"
+        facts = {
+            "algorithm": BUILT_IN.get(type(self.agent), type(self.agent).__name__),
+            "environment": self.summary.get("environment", self.config["env"]),
+            "steps": steps,
+            "score": float(np.mean(returns)) if returns else None,
+            "score_is": scored_by if returns else "unknown: this checkpoint was not evaluated",
+        }
+        if self.codec.frames and isinstance(source := self._find_source(), AtariSource):
+            facts["atari_protocol"] = _frame_protocol(source.protocol)
+        return facts
 
     def _selection(self, sample: Any, epsilon: Any) -> evaluation.ActionSelection:
         epsilon = convert("epsilon", epsilon, float)

@@ -12,7 +12,7 @@ def test_export_replaces_only_an_exported_policy(command, copy):
     (copy / "mine.py").write_text("print('hello')")
     (copy / "data.bin").write_bytes(bytes(range(256)))
     before = contents(copy)
-    for name in ("mine.py", "config.toml", "data.bin", "policy.onnx", "checkpoints"):
+    for name in ("mine.py", "config.toml", "data.bin", "policy.pt", "checkpoints"):
         status, _, err = command("export", copy, "--out", copy / name)
         assert status == 2 and name.partition(".")[2] in err and contents(copy) == before
     (neighbour := copy / ".policy.bin.partial").write_text("mine too")
