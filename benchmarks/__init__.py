@@ -6,4 +6,5 @@ atari         How well does it play Atari, and how soon?
 atari100k     How does an agent, ours or yours, score on Atari 100k?
 suite         How quick is it beside other libraries, and what do threads and processes gain?
 accelerator   How does it do on a GPU?
+latency       How long does one action take, from the actor and from an ONNX file?
 """
