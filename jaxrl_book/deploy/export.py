@@ -37,10 +37,10 @@ def export_policy(agent: Agent, policy: Policy, codec: Codec) -> jax.export.Expo
         return jax.ShapeDtypeStruct((rows, *shape), jax.dtypes.canonicalize_dtype(dtype))
 
     def act(obs: Any, *rest: Any) -> Any:
-        return step(policy, obs, *rest)
+        return step(policy, obs, *rest)[:2]
 
     def act_afresh(obs: Any, mask: Any = None) -> Any:
-        return step(policy, obs, action_mask=mask)[0]
+        return step(policy, obs, action_mask=mask).action
 
     inputs = [nest(codec.observation, lambda space: batch_of(space["shape"], space["dtype"]))]
     if remembers := any(step.history):

@@ -1,6 +1,6 @@
 """The greedy policy as a pure function of one observation. Both kinds of export trace it."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,14 @@ from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.deploy.history import history_read
 from jaxrl_book.envs.infos import MASK
 from jaxrl_book.envs.spaces import Codec
+
+
+class Decision(NamedTuple):
+    """`action` is the environment's. `raw_action` is the agent's, before any clipping."""
+
+    action: Any
+    memory: jax.Array
+    raw_action: jax.Array
 
 
 class SingleStep:
@@ -37,8 +45,7 @@ class SingleStep:
         first: Any = True,
         memory: Any = 0.0,
         action_mask: Any = None,
-    ) -> tuple[Any, jax.Array]:
-        """The action, and the next memory."""
+    ) -> Decision:
         codec, carry = self._codec, self._carry(memory, first)
         obs, reward, first, mask = jax.tree.map(
             lambda x: jnp.asarray(x)[None], (obs, reward, first, action_mask)
@@ -46,9 +53,10 @@ class SingleStep:
         mask = codec.encode_mask(obs[MASK], jnp) if codec.masks == "observation" else mask
         timestep = TimeStep.start(codec.encode(obs, jnp), mask).replace(reward=reward, first=first)
         key = jax.random.PRNGKey(0)
-        action, carry, _ = self._agent.act(policy, carry, timestep, key, greedy=True)
-        action = jax.tree.map(lambda x: x[0], codec.decode(action, jnp))
-        return action, ravel_pytree(self._remembered(carry))[0].astype(jnp.float32)
+        raw, carry, _ = self._agent.act(policy, carry, timestep, key, greedy=True)
+        action = jax.tree.map(lambda x: x[0], codec.decode(raw, jnp))
+        memory = ravel_pytree(self._remembered(carry))[0].astype(jnp.float32)
+        return Decision(action, memory, raw[0])
 
     def _remembered(self, carry: Carry) -> list[jax.Array]:
         leaves = jax.tree.leaves(carry)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -14,7 +15,7 @@ import jaxrl_book as jrl
 from jaxrl_book.deploy.onnx import policy as onnx_policy
 from jaxrl_book.deploy.onnx.file import write_onnx
 from jaxrl_book.deploy.onnx.graph import rewritten
-from tests.deploy.policies import CHOICE, RANGE, untrained
+from tests.deploy.policies import CHOICE, RANGE, exported, play_both, untrained
 from tests.helpers import small
 
 SLIGHTLY_WRONG = rewritten(lambda x, **_: 1.01 / jnp.sqrt(x))
@@ -97,6 +98,27 @@ def test_bfloat16_is_exported_in_32_bits_and_still_checked(actions, tmp_path, mo
     mistranslate(monkeypatch, "add", onnx_policy.RULES["sub"])
     with pytest.raises(jrl.InputError, match="does not match the actor"):
         write_onnx(tmp_path / "policy.onnx", *policy, {})
+
+
+class Partial(nn.Module):
+    """Defined only within the bounds of its observations."""
+
+    function: Callable
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.relu(nn.Dense(8)(self.function(x)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("function", "actions"), [(jnp.sqrt, RANGE), (jnp.arccos, CHOICE)])
+def test_a_network_is_tried_where_it_is_defined(function, actions, tmp_path):
+    shares = spaces.Box(0, 1, (3,))
+    policy = untrained(jrl.agents.REINFORCE(network=Partial(function)), shares, actions)
+    play_both(exported(tmp_path, *policy), policy, shares)
+    nowhere = jrl.agents.REINFORCE(network=Partial(lambda x: jnp.sqrt(-1 - x * x)))
+    with pytest.raises(jrl.InputError, match="gives NaN"):
+        exported(tmp_path, *untrained(nowhere, shares, actions))
 
 
 class Exotic(nn.Module):

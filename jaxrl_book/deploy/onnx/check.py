@@ -34,28 +34,35 @@ _IN_32_BITS, _IN_16_BITS = _Tolerance(1e-4, 1e-3, 1e-5), _Tolerance(2e-2, 1e-1, 
 
 
 class Agreement(NamedTuple):
-    """The largest differences: in an action, and in the numbers behind it, if there are any."""
+    """The largest differences: in an action, and in the numbers behind it."""
 
     observations: int
     near_ties: int
     in_actions: float
-    in_hidden: float | None
+    in_hidden: float
 
 
 def check(exported: OnnxPolicy, agent: Agent, state: TrainState, codec: Codec) -> Agreement:
     """Play a few steps of several episodes both ways. A mismatch raises an `InputError`."""
     rng = np.random.default_rng(0)
     tolerance = _IN_16_BITS if exported.uses_16_bits else _IN_32_BITS
-    inputs = sample_inputs(codec, state.policy, _STEPS, _ROWS, rng)
-    actions, feed = _play_file(exported.model, inputs)
     with jax.default_matmul_precision("highest"):  # a GPU's default has ten bits
+        for inputs in sample_inputs(codec, state.policy, _STEPS, _ROWS, rng):
+            actions, feed = _play_file(exported.model, inputs)
+            expected = exported.probe_in_jax(feed)
+            if not any(np.isnan(x).any() for x in expected):
+                break
+        else:
+            raise InputError(
+                "the policy gives NaN on the observations that it was tried on, so an ONNX file "
+                "cannot be checked. Make the network defined for numbers from 0.5 to 1"
+            )
         comparison = _Comparison(agent, state, codec, tolerance, rng)
         for row in range(_ROWS):
             comparison.add(*jax.tree.map(lambda x, row=row: x[:, row], (inputs, actions)))
-        expected = exported.probe_in_jax(feed)
     pairs = zip(_session(exported.probe).run(None, feed), expected, strict=True)
     gaps = [_hidden_gap(*pair, tolerance.hidden) for pair in pairs if pair[1].size]
-    return Agreement(comparison.count, comparison.ties, comparison.largest, max(gaps, default=None))
+    return Agreement(comparison.count, comparison.ties, comparison.largest, max(gaps, default=0.0))
 
 
 def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -88,7 +95,7 @@ def _hidden_gap(found: np.ndarray, expected: np.ndarray, tolerance: float) -> fl
     """The scale leaves out the huge values that rule an action out."""
     is_ordinary = np.abs(expected) < 1e8
     scale = np.abs(expected).max(initial=0, where=is_ordinary)
-    agrees = np.isclose(found, expected, tolerance, tolerance * scale, equal_nan=True)
+    agrees = np.isclose(found, expected, tolerance, tolerance * scale)
     if not agrees.all():
         raise _mismatch("a value behind its action", found[~agrees][0], expected[~agrees][0])
     return float(np.abs(found[is_ordinary] - expected[is_ordinary]).max(initial=0))

@@ -57,12 +57,12 @@ def _signature(graph: onnx.GraphProto) -> list[str]:
 
 
 def _in_words(agreement: Agreement) -> str:
+    actions, hidden = (significant(x, 2) for x in (agreement.in_actions, agreement.in_hidden))
     words = (
         f"In onnxruntime, on {agreement.observations} observations, the largest difference from "
-        f"the actor is {significant(agreement.in_actions, 2)} in an action"
+        f"the actor is {actions} in an action.\nThe values behind the actions are within {hidden} "
+        f"of JAX's."
     )
-    if agreement.in_hidden is not None:
-        words += f". From JAX, it is {significant(agreement.in_hidden, 2)} in the values behind one"
     if agreement.near_ties:
-        words += f". At {agreement.near_ties} observation(s), rounding alone changes the action"
-    return f"{words}."
+        words += f" At {agreement.near_ties} observation(s), rounding alone changes the action."
+    return words

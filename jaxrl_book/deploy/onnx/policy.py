@@ -17,6 +17,7 @@ from jax import ShapeDtypeStruct
 from jax.extend import core
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.spec import Continuous
 from jaxrl_book.core.state import Policy
 from jaxrl_book.deploy.onnx import elementwise, indexing, products, reductions, shapes
 from jaxrl_book.deploy.onnx.graph import Graph, Tensor, Value, live_equations, storage_type, trace
@@ -46,8 +47,8 @@ def nested_as(space: Description, arrays: list[Any]) -> Any:
 class OnnxPolicy:
     """`model` is what the file holds.
 
-    A discrete action hides most errors in a network. So `probe`, of the same nodes, gives the
-    numbers behind it: those that each argmax chooses among, and the next memory.
+    Choosing and clipping hide most errors in a network. So `probe`, of the same nodes, gives the
+    values behind an action: the next memory, unclipped actions, and what each argmax chooses among.
     """
 
     def __init__(self, agent: Agent, policy: Policy, codec: Codec) -> None:
@@ -59,8 +60,9 @@ class OnnxPolicy:
         def act(policy: Policy, inputs: list[Any]) -> list[Any]:
             given = dict(zip(self._inputs, inputs, strict=True))
             entries = [given.pop(name) for name in named_leaves(observation, "obs")]
-            chosen, memory = step(policy, nested_as(observation, entries), **given)
-            return [*split(action, chosen), memory]
+            chosen, memory, raw = step(policy, nested_as(observation, entries), **given)
+            reals = [raw] if isinstance(policy.spec.action, Continuous) else []
+            return [*split(action, chosen), memory, *reals]
 
         graph = Graph(RULES)
         inputs = [_enter(graph, name, leaf) for name, leaf in self._inputs.items()]
@@ -81,12 +83,9 @@ class OnnxPolicy:
             (feed[name] - _start(leaf)).astype(_inner(leaf)["dtype"])
             for name, leaf in self._inputs.items()
         ]
-
-        def hidden(policy: Policy, inputs: list[Any]) -> Any:
-            return core.jaxpr_as_fun(self._program)(*jax.tree.leaves(policy), *inputs)[self._hidden]
-
-        found = jax.jit(jax.vmap(hidden, (None, 0)))(self._policy, inputs)
-        return [np.asarray(x, np.float32) for x in found]
+        rows = [None] * len(weights := jax.tree.leaves(self._policy)) + [0] * len(inputs)
+        found = jax.jit(jax.vmap(core.jaxpr_as_fun(self._program), rows))(*weights, *inputs)
+        return [np.asarray(x, np.float32) for x in found[self._hidden]]
 
     @property
     def uses_16_bits(self) -> bool:

@@ -1,6 +1,7 @@
 """Inputs to try a policy on, drawn from a run's spaces. They need no environment."""
 
 import math
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -16,10 +17,19 @@ from jaxrl_book.envs.spaces import Codec
 
 def sample_inputs(
     codec: Codec, policy: Policy, steps: int, rows: int, rng: np.random.Generator
-) -> dict[str, np.ndarray]:
-    """All that a file might take but `memory`, each as [steps, rows, ...]."""
-    leading = steps, rows
-    inputs, vector = {}, _vectors(codec, policy, leading, rng)
+) -> Iterator[dict[str, np.ndarray]]:
+    """Sets of all that a file might take but `memory`, each array as [steps, rows, ...].
+
+    A run does not keep its observations' bounds, and a network may rely on them, as a root does.
+    So each set keeps to a narrower range than the one before.
+    """
+    vectors = _vectors(codec, policy, (steps, rows), rng)
+    for narrowed in (vectors, np.abs(vectors), rng.uniform(0.5, 1, vectors.shape)):
+        yield _inputs(codec, narrowed, rng)
+
+
+def _inputs(codec: Codec, vector: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    inputs, leading = {}, vector.shape[:2]
     names = named_leaves(codec.observation, "obs")
     for name, (path, leaf) in zip(names, leaves_of(codec.observation), strict=True):
         shape = *leading, *leaf["shape"]
@@ -35,7 +45,7 @@ def sample_inputs(
         elif _holds_flags(leaf) or (codec.masks == "observation" and path[0] == MASK):
             x = rng.integers(0, 2, shape)
         inputs[name] = _as_type(x.reshape(shape), np.dtype(leaf["dtype"]))
-    inputs["first"] = (rng.random(leading) < 0.2) | (np.arange(steps) == 0)[:, None]
+    inputs["first"] = (rng.random(leading) < 0.2) | (np.arange(leading[0]) == 0)[:, None]
     inputs["reward"] = rng.standard_normal(leading, np.float32) * ~inputs["first"]
     if codec.masks in ("info", "method"):
         inputs["action_mask"] = rng.random((*leading, sum(codec.spec.discrete().factors))) < 0.7
