@@ -13,6 +13,7 @@ from jaxrl_book.agents import BUILT_IN, Agent
 from jaxrl_book.core.state import Beliefs, TrainState
 from jaxrl_book.deploy import video as videos
 from jaxrl_book.deploy.actor import Actor
+from jaxrl_book.deploy.collect import collect
 from jaxrl_book.deploy.export import export_policy
 from jaxrl_book.envs import atari
 from jaxrl_book.envs.infos import logged_names
@@ -188,6 +189,25 @@ class Run:
         how = self._selection(sample, epsilon), convert("beliefs", beliefs, bool)
         source, longest = self._find_source(), self._longest_episode
         return videos.record(self.agent, self.state, source, path, seed, *how, longest)
+
+    def collect(
+        self,
+        episodes: int = 100,
+        seed: int = 0,
+        *,
+        out: str | Path | None = None,
+        sample: bool = False,
+        epsilon: float = 0.0,
+        noise: float = 0.0,
+    ) -> dict[str, np.ndarray]:
+        """Fresh episodes as arrays with D4RL's keys. `out` is an `.npz` file or a Minari folder.
+
+        `noise` is a deviation on continuous actions, as a share of half their range.
+        """
+        episodes = count("episodes", episodes, at_most=MOST_EPISODES)
+        path, seed = None if out is None else as_path("out", out), RunOptions(seed=seed).seed
+        how = episodes, seed, self._selection(sample, epsilon), noise, self._options.streams
+        return collect(self.agent, self.state.policy, self._find_source(), path, *how)
 
     def export(self, path: str | Path, *, quiet: bool = False) -> None:
         """Write the greedy policy: as ONNX if the name ends in `.onnx`, or else for `jax.export`.
