@@ -63,7 +63,9 @@ def test_a_memory_that_is_passed_on_wrongly_is_an_error(tmp_path, monkeypatch):
 
 def with_near_ties(algo):
     """Every action has the same weights, but for their last bits."""
-    agent, state, codec = untrained(small(algo, hidden_sizes=(64,)), actions=spaces.Discrete(6))
+    agent, state, codec = untrained(
+        small(algo, hidden_sizes=(64,), dueling=False), actions=spaces.Discrete(6)
+    )
     rng = np.random.default_rng(0)
 
     def alike(x):
@@ -72,7 +74,8 @@ def with_near_ties(algo):
     return agent, state.replace(params=jax.tree.map(alike, state.params)), codec
 
 
-def test_near_ties_are_counted_and_are_no_error(tmp_path, monkeypatch):
+@pytest.mark.parametrize("algo", ["sarsa", pytest.param("r2d2", marks=pytest.mark.slow)])
+def test_near_ties_are_counted_and_are_no_error(algo, tmp_path, monkeypatch):
     # Other rounding than JAX's, on any processor.
     product = onnx_policy.RULES["dot_general"]
 
@@ -80,7 +83,7 @@ def test_near_ties_are_counted_and_are_no_error(tmp_path, monkeypatch):
         return product(graph, out, x, np.nextafter(kernel, np.float32(9)), **params)
 
     mistranslate(monkeypatch, "dot_general", rounded_otherwise)
-    said = write_onnx(tmp_path / "policy.onnx", *with_near_ties("sarsa"), {})
+    said = write_onnx(tmp_path / "policy.onnx", *with_near_ties(algo), {})
     assert int(re.search(r"At (\d+) observation\(s\), rounding alone", said)[1]) > 0
 
 

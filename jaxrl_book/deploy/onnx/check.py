@@ -60,9 +60,8 @@ def check(exported: OnnxPolicy, agent: Agent, state: TrainState, codec: Codec) -
         comparison = _Comparison(agent, state, codec, tolerance, rng)
         for row in range(_ROWS):
             comparison.add(*jax.tree.map(lambda x, row=row: x[:, row], (inputs, actions)))
-    pairs = zip(_session(exported.probe).run(None, feed), expected, strict=True)
-    gaps = [_hidden_gap(*pair, tolerance.hidden) for pair in pairs if pair[1].size]
-    return Agreement(comparison.count, comparison.ties, comparison.largest, max(gaps, default=0.0))
+    gap = _compare_hidden(_session(exported.probe).run(None, feed), expected, tolerance.hidden)
+    return Agreement(comparison.count, comparison.ties, comparison.largest, gap)
 
 
 def _session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
@@ -89,6 +88,17 @@ def _play_file(model: onnx.ModelProto, inputs: Arrays) -> tuple[Arrays, Arrays]:
         feeds.append(feed)
     stacked = {name: np.stack([each[name] for each in outputs]) for name in outputs[0]}
     return stacked, {name: np.concatenate([each[name] for each in feeds]) for name in shapes}
+
+
+def _compare_hidden(found: list[Any], expected: list[Any], tolerance: float) -> float:
+    """The largest gap. A row counts until a choice differs, on which later values may depend."""
+    rows, largest = np.ones(len(found[0]), bool), 0.0
+    for own, theirs in zip(found, expected, strict=True):
+        if own.dtype.kind == "f":
+            largest = max(largest, _hidden_gap(own[rows], theirs[rows], tolerance))
+        else:
+            rows &= (own == theirs).reshape(len(rows), -1).all(1)
+    return largest
 
 
 def _hidden_gap(found: np.ndarray, expected: np.ndarray, tolerance: float) -> float:

@@ -48,7 +48,7 @@ class OnnxPolicy:
     """`model` is what the file holds.
 
     Choosing and clipping hide most errors in a network. So `probe`, of the same nodes, gives the
-    values behind an action: the next memory, unclipped actions, and what each argmax chooses among.
+    values behind an action: each argmax's operand and result, unclipped actions, and the memory.
     """
 
     def __init__(self, agent: Agent, policy: Policy, codec: Codec) -> None:
@@ -62,19 +62,21 @@ class OnnxPolicy:
             entries = [given.pop(name) for name in named_leaves(observation, "obs")]
             chosen, memory, raw = step(policy, nested_as(observation, entries), **given)
             reals = [raw] if isinstance(policy.spec.action, Continuous) else []
-            return [*split(action, chosen), memory, *reals]
+            return [*split(action, chosen), *reals, memory]
 
         graph = Graph(RULES)
         inputs = [_enter(graph, name, leaf) for name, leaf in self._inputs.items()]
-        self._program = _with_scores(trace(act, policy, inputs)[0])
+        leaves = named_leaves(action, "action")
+        self._program = _with_choices(trace(act, policy, inputs)[0], len(leaves))
         results = graph.run(self._program, jax.tree.leaves((policy, inputs)))
 
-        leaves = named_leaves(action, "action")
         pairs = zip(leaves.items(), results, strict=False)
         outputs = {name: _leave(graph, x, leaf) for (name, leaf), x in pairs}
         self._hidden = slice(len(leaves), None)
-        hidden = [_leave(graph, x, _array(x.shape, "float32")) for x in results[self._hidden]]
-        self.model = graph.model(outputs | ({"next_memory": hidden[0]} if step.memory_size else {}))
+        hidden = [_leave(graph, x, _array(x.shape, x.dtype)) for x in results[self._hidden]]
+        self.model = graph.model(
+            outputs | ({"next_memory": hidden[-1]} if step.memory_size else {})
+        )
         self.probe: onnx.ModelProto = graph.model({f"_{i}": x for i, x in enumerate(hidden)})
 
     def probe_in_jax(self, feed: dict[str, np.ndarray]) -> list[np.ndarray]:
@@ -85,7 +87,7 @@ class OnnxPolicy:
         ]
         rows = [None] * len(weights := jax.tree.leaves(self._policy)) + [0] * len(inputs)
         found = jax.jit(jax.vmap(core.jaxpr_as_fun(self._program), rows))(*weights, *inputs)
-        return [np.asarray(x, np.float32) for x in found[self._hidden]]
+        return [np.asarray(x, storage_type(x.dtype)) for x in found[self._hidden]]
 
     @property
     def uses_16_bits(self) -> bool:
@@ -99,8 +101,8 @@ class OnnxPolicy:
         return any(x.dtype in (jnp.bfloat16, jnp.float16) for x in factors)
 
 
-def _array(shape: Any, dtype: str) -> Description:
-    return {"shape": list(shape), "dtype": dtype}
+def _array(shape: Any, dtype: Any) -> Description:
+    return {"shape": list(shape), "dtype": storage_type(np.dtype(dtype)).name}
 
 
 def _other_inputs(step: SingleStep) -> dict[str, Description]:
@@ -155,8 +157,9 @@ def _leave(graph: Graph, x: Value, leaf: Description) -> tuple[str, ShapeDtypeSt
     )
 
 
-def _with_scores(program: core.ClosedJaxpr) -> core.ClosedJaxpr:
-    """With more results: the operand of each argmax or argmin."""
+def _with_choices(program: core.ClosedJaxpr, place: int) -> core.ClosedJaxpr:
+    """With more results at `place`: the operand and the result of each argmax or argmin."""
     choices = (x for x in live_equations(program.jaxpr) if x.primitive.name in ("argmax", "argmin"))
-    outvars = [*program.jaxpr.outvars, *(eqn.invars[0] for eqn in choices)]
+    outvars = list(program.jaxpr.outvars)
+    outvars[place:place] = [x for eqn in choices for x in (*eqn.invars, *eqn.outvars)]
     return core.ClosedJaxpr(program.jaxpr.replace(outvars=outvars), program.consts)
