@@ -29,9 +29,9 @@ class Task(NamedTuple):
     problem: Any = None
 
     @property
-    def env(self) -> Any:
-        """What to give to `fit`."""
-        return self.problem() if self.problem else self.name
+    def env(self) -> str:
+        """What to give to `--env` or to `fit`."""
+        return f"{self.problem.__module__}:{self.name}" if self.problem else self.name
 
     @property
     def actions(self) -> str:
