@@ -43,14 +43,14 @@ class A2C(ActorCriticAgent):
 
     def init(self, key: Array, spec: Spec) -> TrainState:
         """The actor, the critic, and one optimiser for all the weights."""
-        return self.with_return_moments(super().init(key, spec))
+        return super().init(key, spec)
 
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
         """Sample from the policy, and keep the sample's log-probability."""
         pi, carry = self.distribution(policy, carry, timestep)
-        action = pi.mode() if greedy else pi.sample(key)
+        action, carry = (pi.mode(), carry) if greedy else self.sample(policy, carry, pi, key)
         return action, carry, {"log_prob": pi.log_prob(action)}
 
     @abc.abstractmethod

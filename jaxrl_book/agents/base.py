@@ -10,6 +10,9 @@ declares the experience that it needs, and a runner, or your own code, supplies 
     weight      of each sample: 1, or prioritised replay's importance weight
     aux         what a pass in training returns beside its output, such as batch statistics
     axis_name   names the devices to average over, and is None on one
+
+With `normalize_rewards`, every `loss` is handed rewards in the network's units, and its "q" and
+errors are turned back into the user's. parts/reward_scaling.py has the equation.
 """
 
 import abc
@@ -21,9 +24,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl_book import masked
-from jaxrl_book.agents.parts import common, optimizer, training_mode
+from jaxrl_book.agents.parts import common, obs_scaling, optimizer, reward_scaling, training_mode
 from jaxrl_book.agents.parts.training_mode import Loss
-from jaxrl_book.core import moments
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.experience import Experience
 from jaxrl_book.core.spec import Spec
@@ -37,6 +39,10 @@ from jaxrl_book.settings import register_floats_as_leaves
 from jaxrl_book.shapes import require_key
 
 Acted = tuple[Array, Carry, dict[str, Array]]
+_WRAPPERS: dict[str, Any] = {
+    "loss": reward_scaling.in_network_units,
+    "rewards": reward_scaling.only_once,
+}
 
 
 class Agent(common.Fields, metaclass=abc.ABCMeta):
@@ -46,6 +52,9 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
         super().__init_subclass__(group)
         register_floats_as_leaves(cls)
         cls.forward = training_mode.taking_keys(cls.forward)  # type: ignore[method-assign]
+        for name, wrap in _WRAPPERS.items():
+            if name in vars(cls):
+                setattr(cls, name, wrap(vars(cls)[name]))
 
     # What every algorithm says for itself.
 
@@ -78,6 +87,9 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
             own.check(self._own_torso(spec))
         if self.motion_gain is not None and spec.parts[0].layout != "frames":
             raise InputError("motion_gain needs stacked Atari frames; set it to none")
+        is_scaled = type(self.reward_scale) is float and self.reward_scale != 1  # and not traced
+        if self.normalizes_rewards and self.unit_free and is_scaled and not self.reward_shift:
+            raise InputError("normalize_rewards would undo reward_scale; turn one of them off")
 
     def init(self, key: Array, spec: Spec) -> TrainState:
         """Fresh parameters, with an optimiser and clocks at zero."""
@@ -87,8 +99,8 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
             params=params,
             target_params=None,
             opt_state=self.init_optimizer(params),
-            obs_moments=moments.empty_obs_moments(spec) if self.normalize_obs else None,
-            return_moments=None,
+            obs_moments=obs_scaling.empty(spec, self.unit_free) if self.normalize_obs else None,
+            return_moments=self.init_return_moments() if self.normalizes_rewards else None,
             steps=Counter.of(0),
             updates=jnp.int32(0),
             since_target_sync=jnp.int32(0),
@@ -103,9 +115,9 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
         """A new optimiser's state."""
         return optimizer.transformation(self).init(params)
 
-    def initial_carry(self, spec: Spec, streams: int) -> Carry:
-        """What `act` passes from step to step, for `streams` environments."""
-        return {}
+    def init_return_moments(self) -> Any:
+        """The statistics of `normalize_rewards`, before any step."""
+        return reward_scaling.UnitFree.empty()
 
     # The network.
 
@@ -163,24 +175,50 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
         """One draw of the parameters. They have no noise unless a subclass gives them some."""
         return params
 
-    def inputs(self, policy: Policy | TrainState, obs: Any) -> Any:
-        """Observations as the network sees them."""
-        require("policy", policy, Policy | TrainState, "state.policy")
-        return moments.normalize_obs(policy.spec, policy.obs_moments, obs)
-
-    def rewards(self, timestep: TimeStep) -> Array:
-        """Rewards as the loss sees them. Reported returns are always raw."""
-        reward = jnp.sign(timestep.reward) if self.clip_rewards else timestep.reward
-        return jnp.asarray(reward * self.reward_scale + self.reward_shift, jnp.float32)
-
     def action_values(self, policy: Policy, obs: Any) -> Any:
-        """Q-values [..., actions], or None from an agent that has none."""
+        """Q-values [..., actions] in the network's units, or None from an agent that has none."""
         return None
 
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
         """For people to look at."""
         q = self.action_values(state.policy, timestep.obs)
-        return Beliefs() if q is None else Beliefs.of_q(q)
+        return Beliefs() if q is None else Beliefs.of_q(q).in_units(*self.value_units(state))
+
+    # Units.
+
+    def inputs(self, policy: Policy | TrainState, obs: Any) -> Any:
+        """Observations as the network sees them."""
+        require("policy", policy, Policy | TrainState, "state.policy")
+        return obs_scaling.normalize(policy.spec, policy.obs_moments, obs)
+
+    @reward_scaling.only_once
+    def rewards(self, timestep: TimeStep) -> Array:
+        """Rewards as the loss sees them. Reported returns are always raw."""
+        reward = jnp.sign(timestep.reward) if self.clip_rewards else timestep.reward
+        return jnp.asarray(reward * self.reward_scale + self.reward_shift, jnp.float32)
+
+    def normalized(self, policy: Policy | TrainState, timestep: TimeStep) -> TimeStep:
+        """The steps with their rewards in the network's units, as `loss` gets them."""
+        if timestep.is_normalized or not self.normalizes_rewards:
+            return timestep
+        step = timestep.replace(reward=self.rewards(timestep))
+        reward = policy.return_moments.normalize(self.gamma, step)
+        return timestep.replace(reward=self.value_scale * reward, is_normalized=True)
+
+    def value_units(self, state: TrainState) -> tuple[Any, Any]:
+        """The offset and the scale that turn the network's values into the user's."""
+        if not self.normalizes_rewards:
+            return 0.0, 1.0
+        return state.return_moments.offset, state.return_moments.scale / self.value_scale
+
+    def follow_return(self, policy: Policy, carry: Carry, timestep: TimeStep) -> Carry:
+        """For `act`: the carry, with this step in the return that `normalize_rewards` measures."""
+        if "return" not in carry or not self.normalizes_rewards:
+            return carry
+        statistics = policy.return_moments or self.init_return_moments()
+        step = timestep.replace(reward=self.rewards(timestep))
+        so_far, _ = statistics.follow(self.gamma, carry["return"], step)
+        return carry | {"return": so_far.astype(jnp.float32)}
 
     # Learning.
 
@@ -294,11 +332,16 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
         self, state: TrainState, trajectory: Trajectory, axis_name: str | None = None
     ) -> TrainState:
         """The state with `trajectory` in its normalisers."""
-        if not self.normalize_obs:
-            return state
-        obs, valid = jax.tree.map(lambda x: x[:-1], trajectory.timestep.obs), trajectory.valid
-        seen = moments.update_obs_moments(state.spec, state.obs_moments, obs, valid, axis_name)
-        return state.replace(obs_moments=seen)
+        timestep, valid = trajectory.timestep, trajectory.valid
+        if self.normalize_obs:
+            obs = jax.tree.map(lambda x: x[:-1], timestep.obs)
+            seen = obs_scaling.observed(state.spec, state.obs_moments, obs, valid, axis_name)
+            state = state.replace(obs_moments=seen)
+        if self.normalizes_rewards:
+            steps = trajectory.replace(timestep=timestep.replace(reward=self.rewards(timestep)))
+            seen = state.return_moments.observed(self.gamma, steps, axis_name)
+            state = state.replace(return_moments=seen)
+        return state
 
     def progress(self, state: TrainState) -> Array:
         """The share of the horizon that has passed."""

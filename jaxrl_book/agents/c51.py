@@ -47,6 +47,7 @@ from jaxrl_book.agents import Acted, Carry
 from jaxrl_book.agents.parts import exploration, random_shifts, replay, target_network
 from jaxrl_book.agents.parts.q_replay import ReplayValueAgent
 from jaxrl_book.agents.parts.q_values import of_legal
+from jaxrl_book.agents.parts.reward_scaling import LARGEST_RETURN
 from jaxrl_book.losses import pick
 
 
@@ -54,17 +55,32 @@ class C51(ReplayValueAgent):
     """Categorical distributional Q-learning."""
 
     num_atoms: int = setting(51, "Points in the support.", at_least=2)
-    v_min: float = setting(-100.0, "Lowest return that can be represented.")
-    v_max: float = setting(100.0, "Highest return that can be represented.")
+    v_min: float | None = setting(
+        None,
+        "Lowest return that can be represented, in your units. With neither end given, "
+        "normalize_rewards fits the support to the task; otherwise none is -100.",
+    )
+    v_max: float | None = setting(None, "Highest return that can be represented; none is 100.")
 
     def validate(self) -> None:
-        are_numbers = isinstance(self.v_min, float) and isinstance(self.v_max, float)  # not traced
-        if are_numbers and self.v_min >= self.v_max:
-            raise InputError(f"v_min ({self.v_min}) must be below v_max ({self.v_max})")
+        low, high = self.support
+        if isinstance(low, float) and isinstance(high, float) and low >= high:  # if not traced
+            raise InputError(f"v_min ({low}) must be below v_max ({high})")
+
+    @property
+    def normalizes_rewards(self) -> bool:
+        """Given a support, the loss is the same in any units, so it keeps the user's."""
+        return self.normalize_rewards and self.v_min is None and self.v_max is None
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The lowest and the highest atom, in the network's units."""
+        end = (LARGEST_RETURN + 1) * self.value_scale if self.normalizes_rewards else 100.0
+        return -end if self.v_min is None else self.v_min, end if self.v_max is None else self.v_max
 
     @property
     def atoms(self) -> Array:
-        return jnp.linspace(self.v_min, self.v_max, self.num_atoms, dtype=jnp.float32)
+        return jnp.linspace(*self.support, self.num_atoms, dtype=jnp.float32)
 
     @property
     def experience(self) -> Replayed:
@@ -85,7 +101,7 @@ class C51(ReplayValueAgent):
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
         """For people to look at; learning does not use it."""
         masses = nn.softmax(self.forward(state.params, state, timestep.obs))
-        return Beliefs.of_distribution(self.atoms, masses)
+        return Beliefs.of_distribution(self.atoms, masses).in_units(*self.value_units(state))
 
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
@@ -93,7 +109,7 @@ class C51(ReplayValueAgent):
         """The legal action of highest Q, or by default with chance epsilon a random one."""
         policy = policy if greedy else self.noisy_policy(policy, key)
         q = self.action_values(policy, timestep.obs)
-        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
+        index, carry = exploration.select(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(

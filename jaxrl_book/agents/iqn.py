@@ -90,7 +90,8 @@ class IQN(ReplayValueAgent):
         return self.forward(policy.params, policy, obs).mean(-1)
 
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
-        return Beliefs.of_distribution(self.forward(state.params, state, timestep.obs))
+        quantiles = self.forward(state.params, state, timestep.obs)
+        return Beliefs.of_distribution(quantiles).in_units(*self.value_units(state))
 
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
@@ -98,7 +99,7 @@ class IQN(ReplayValueAgent):
         """The legal action of highest Q, or by default with chance epsilon a random one."""
         policy = policy if greedy else self.noisy_policy(policy, key)
         q = self.action_values(policy, timestep.obs)
-        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
+        index, carry = exploration.select(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(

@@ -78,14 +78,14 @@ class PPO(minibatches.Fields, ActorCriticAgent):
 
     def init(self, key: Array, spec: Spec) -> TrainState:
         """An actor, a critic of its own unless `shared_torso`, and one optimiser for both."""
-        return self.with_return_moments(super().init(key, spec))
+        return super().init(key, spec)
 
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
         """Sample from the policy, and keep the sample's log-probability."""
         pi, carry = self.distribution(policy, carry, timestep)
-        action = pi.mode() if greedy else pi.sample(key)
+        action, carry = (pi.mode(), carry) if greedy else self.sample(policy, carry, pi, key)
         return action, carry, {"log_prob": pi.log_prob(action)}
 
     def with_targets(self, state: TrainState, batch: Batch, axis_name: str | None) -> Batch:

@@ -77,7 +77,7 @@ class PQN(minibatches.Fields, ValueAgent):
     ) -> Acted:
         """The legal action of highest Q, or by default with chance epsilon a random one."""
         q = self.action_values(policy, timestep.obs)
-        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
+        index, carry = exploration.select(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def with_targets(self, state: TrainState, batch: Batch) -> Batch:
@@ -85,7 +85,8 @@ class PQN(minibatches.Fields, ValueAgent):
         t = batch.trajectory
         q = self.action_values(state.policy, t.timestep.obs)
         best = of_legal(state, q, t.timestep.action_mask).max(-1)
-        segment = Segment(self.rewards(t.timestep)[1:], t.discounts(self.gamma), t.continues, best)
+        reward = self.rewards(self.normalized(state, t.timestep))[1:]
+        segment = Segment(reward, t.discounts(self.gamma), t.continues, best)
         if self.target_fn is None:
             g = returns.lambda_returns(segment, self.q_lambda)
         else:

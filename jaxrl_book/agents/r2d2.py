@@ -114,21 +114,25 @@ class R2D2(replay.Fields, target_network.Fields, ValueAgent):
         **mode: Any,
     ) -> Any:
         """A recurrent `forward`: the memory after time-major steps, and the values at each."""
-        side_input = self._side_input(policy.spec, timestep, last_action)
+        side_input = self._side_input(policy.spec, self.normalized(policy, timestep), last_action)
         inputs = memory, self.inputs(policy, timestep.obs), side_input, timestep.first
         return self.apply_model(self.model(policy.spec), params, *inputs, **mode)
 
     def beliefs(self, state: TrainState, carry: Carry, timestep: TimeStep) -> Beliefs:
         step, last_action = jax.tree.map(lambda x: x[None], (timestep, carry["action"]))
         q = self.unroll(state.params, state, carry["memory"], step, last_action)[1][0]
-        return Beliefs.of_q(q if self.rescale_eps is None else unrescale(q, self.rescale_eps))
+        return Beliefs.of_q(self.unsquashed(q)).in_units(*self.value_units(state))
+
+    def unsquashed(self, q: Array) -> Array:
+        """h^-1"""
+        return q if self.rescale_eps is None else unrescale(q, self.rescale_eps)
 
     def act(
         self, policy: Policy, carry: Carry, timestep: TimeStep, key: Array, greedy: bool = False
     ) -> Acted:
         step, last_action = jax.tree.map(lambda x: x[None], (timestep, carry["action"]))
         memory, q = self.unroll(policy.params, policy, carry["memory"], step, last_action)
-        index = exploration.best_or_explore(self, policy, carry, timestep, q[0], key, greedy)
+        index, carry = exploration.select(self, policy, carry, timestep, q[0], key, greedy)
         carry = carry | {"memory": memory, "action": index}
         return policy.spec.discrete().from_index(index), carry, {}
 
@@ -154,11 +158,9 @@ class R2D2(replay.Fields, target_network.Fields, ValueAgent):
         slow = target_network.params(self, params, state)
         (_, q), aux = self.after_burn_in(params, state, batch.trajectory, key=key, training=True)
         _, q_target = self.after_burn_in(slow, state, batch.trajectory)
-        if self.rescale_eps is not None:
-            q_target = unrescale(q_target, self.rescale_eps)
 
         trace = batch.trajectory.window(self.burn_in, length)
-        t = one_step_transitions(self, state, trace, q, q_target)
+        t = one_step_transitions(self, state, trace, q, self.unsquashed(q_target))
         ahead = returns.n_step(t.reward, t.discount, trace.continues, self.n_step)
         t = t._replace(
             reward=ahead.reward,
@@ -178,7 +180,8 @@ class R2D2(replay.Fields, target_network.Fields, ValueAgent):
         td_error = (stop_gradient(target) - q_taken) * valid
         size, eta = jnp.abs(td_error), self.priority_max_weight
         priorities = eta * size.max(0) + (1 - eta) * size.sum(0) / jnp.maximum(valid.sum(0), 1)
-        return loss, Info({"q": masked.mean(q_taken, valid, axis_name)}, td_error, priorities, aux)
+        metrics = {"q": masked.mean(self.unsquashed(q_taken), valid, axis_name)}
+        return loss, Info(metrics, td_error, priorities, aux)
 
     def update(
         self, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None

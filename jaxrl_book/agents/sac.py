@@ -41,7 +41,7 @@ from jaxrl_book import (
     setting,
 )
 from jaxrl_book.agents import Acted, Carry
-from jaxrl_book.agents.parts import exploration, replay, target_network
+from jaxrl_book.agents.parts import exploration, persistence, replay, target_network
 from jaxrl_book.agents.parts.critics import CriticAgent
 from jaxrl_book.distributions import SquashedGaussian
 
@@ -80,12 +80,14 @@ class SAC(CriticAgent):
     ) -> Acted:
         """Sample from the policy, or uniformly until `warmup_steps`."""
         pi = self.forward(policy.params["actor"], policy, timestep.obs)
-        space = policy.spec.bounded()
+        space, carry = policy.spec.bounded(), self.follow_return(policy, carry, timestep)
         if greedy:
             return space.from_unit(pi.mode()), carry, {}
-        keys = jax.random.split(key)
-        action = space.from_unit(pi.sample(keys[0]))
-        return exploration.random_at_first(self, policy, action, keys[1]), carry, {}
+
+        def explore(key: Array, pi: SquashedGaussian) -> Array:
+            return exploration.random_at_first(self, policy, space.from_unit(pi.sample(key)), key)
+
+        return *persistence.draw(self, policy, carry, explore, key, pi), {}
 
     def loss(
         self, params: Any, state: TrainState, batch: Batch, key: Array, axis_name: str | None = None

@@ -55,7 +55,7 @@ class SARSA(ValueAgent):
     ) -> Acted:
         """The legal action of highest Q, or by default with chance epsilon a random one."""
         q = self.action_values(policy, timestep.obs)
-        index = exploration.best_or_explore(self, policy, carry, timestep, q, key, greedy)
+        index, carry = exploration.select(self, policy, carry, timestep, q, key, greedy)
         return policy.spec.discrete().from_index(index), carry, {}
 
     def loss(

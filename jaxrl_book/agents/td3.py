@@ -29,7 +29,7 @@ from jaxrl_book import (
     setting,
 )
 from jaxrl_book.agents import Acted, Carry
-from jaxrl_book.agents.parts import exploration, replay, target_network
+from jaxrl_book.agents.parts import exploration, persistence, replay, target_network
 from jaxrl_book.agents.parts.critics import CriticAgent, only_if
 from jaxrl_book.exploration import gaussian
 
@@ -65,11 +65,15 @@ class TD3(exploration.NoiseFields, CriticAgent):
         """The actor's choice with noise, or a uniform one until `warmup_steps`."""
         unit = self.forward(policy.params["actor"], policy, timestep.obs).mode()
         action = policy.spec.bounded().from_unit(unit)
+        carry = self.follow_return(policy, carry, timestep)
         if greedy:
             return action, carry, {}
-        keys = jax.random.split(key)
-        action = exploration.perturb(self, policy.spec, action, keys[0])
-        return exploration.random_at_first(self, policy, action, keys[1]), carry, {}
+
+        def explore(key: Array, action: Array) -> Array:
+            action = exploration.perturb(self, policy.spec, action, key)
+            return exploration.random_at_first(self, policy, action, key)
+
+        return *persistence.draw(self, policy, carry, explore, key, action), {}
 
     def is_actors_turn(self, state: TrainState) -> Array:
         return (state.updates + 1) % self.actor_period == 0

@@ -121,7 +121,7 @@ class Continuous:
         has_low, has_high = np.abs(low) < _OPEN, np.abs(high) < _OPEN
         low = np.where(has_low, low, np.where(has_high, high - 2, -1))
         high = np.where(has_high, high, low + 2)
-        radius = np.maximum((high - low) / 2, 1e-6)
+        radius = np.where(high > low, (high - low) / 2, 1e-6)
         return ((high + low) / 2).astype(np.float32), radius.astype(np.float32)
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 
 from jaxrl_book.core.counter import Counter
+from jaxrl_book.core.moments import Moments
 from jaxrl_book.core.spec import Spec
 
 Carry = dict[str, Any]
@@ -20,6 +21,7 @@ class Policy(struct.PyTreeNode):
     obs_moments: Any
     steps: Counter
     spec: Spec = struct.field(pytree_node=False)
+    return_moments: Any = None
 
 
 class TrainState(struct.PyTreeNode):
@@ -41,7 +43,9 @@ class TrainState(struct.PyTreeNode):
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.params, self.obs_moments, self.steps, self.spec)
+        # Plain moments only divide rewards, which acting can do without.
+        returns = None if isinstance(self.return_moments, Moments) else self.return_moments
+        return Policy(self.params, self.obs_moments, self.steps, self.spec, returns)
 
     def with_statistics(self, statistics: Any) -> "TrainState":
         """With new `running_statistics` among the parameters."""
@@ -75,13 +79,19 @@ class Info(struct.PyTreeNode):
     priorities: jax.Array | None = None
     aux: Any = None
 
+    def in_units(self, offset: Any, scale: Any) -> "Info":
+        """With the metric "q" as offset + scale * q, and the errors to match."""
+        q = {"q": offset + scale * self.metrics["q"]} if "q" in self.metrics else {}
+        errors = None if self.td_errors is None else scale * self.td_errors
+        return self.replace(metrics=self.metrics | q, td_errors=errors)
+
 
 class Beliefs(struct.PyTreeNode):
     """What an agent makes of observations [B]. It leaves as None whatever it does not estimate.
 
     `value` is [B]; `q` and the policy's `probabilities` are [B, actions]. Each action's return is
-    one of `returns`, with the chances `masses`: both [B, actions, N]. Values are sums of rewards as
-    the agent learns from them, so after any clipping and scaling, and discounted.
+    one of `returns`, with the chances `masses`: both [B, actions, N]. Values are discounted sums
+    of the environment's rewards, after any `clip_rewards`, `reward_scale` and `reward_shift`.
     """
 
     value: jax.Array | None = None
@@ -101,3 +111,8 @@ class Beliefs(struct.PyTreeNode):
             returns, 1 / returns.shape[-1] if masses is None else masses
         )
         return cls.of_q((returns * masses).sum(-1)).replace(returns=returns, masses=masses)
+
+    def in_units(self, offset: Any, scale: Any) -> "Beliefs":
+        """With each value x as offset + scale * x."""
+        values = {"value": self.value, "q": self.q, "returns": self.returns}
+        return self.replace(**jax.tree.map(lambda x: offset + scale * x, values))

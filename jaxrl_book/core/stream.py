@@ -23,7 +23,8 @@ class TimeStep(struct.PyTreeNode):
     """What the environment shows. `reward` was earned on arriving at `obs`.
 
     Any `action_mask` is [..., actions], and true for those that are legal at `obs`. Where an action
-    is several choices, their masks lie end to end.
+    is several choices, their masks lie end to end. A `loss` may get steps that are `is_normalized`:
+    their rewards are in the network's units.
     """
 
     obs: Any
@@ -32,6 +33,7 @@ class TimeStep(struct.PyTreeNode):
     terminated: Any
     truncated: Any
     action_mask: Any = None
+    is_normalized: bool = struct.field(default=False, pytree_node=False, repr=False)
 
     @property
     def last(self) -> Any:

@@ -4,12 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from jaxrl_book.core.spec import Continuous, Spec
 from jaxrl_book.presets.paper import PAPER
 from jaxrl_book.presets.plain import Table
 from jaxrl_book.presets.quick import ATARI_100K_C51, FAST_C51, GPU_C51
 from jaxrl_book.presets.reference import PARALLEL_PPO, REFERENCE
-from jaxrl_book.presets.tuned import TUNED
+from jaxrl_book.presets.tuned import ANY_UNITS, TUNED
 from jaxrl_book.settings.parsing import canonical
 
 # Each named preset, for the algorithms that have it.
@@ -40,7 +42,7 @@ def lookup(algo: str, preset: str, family: str) -> dict[str, Any]:
     """Agent and run settings together. A named preset is the same on every environment."""
     if canonical(preset) == "default":
         start = TUNED[algo]["vector"] if family == "continuous" else {}
-        return start | TUNED[algo].get(family, {})
+        return ({} if family == "atari" else ANY_UNITS) | start | TUNED[algo].get(family, {})
     return dict(NAMED[canonical(preset)][algo])
 
 
@@ -53,6 +55,8 @@ def derived(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, t
     if "n_step" in preset and "trace_length" in chosen:
         count = min(preset["n_step"], chosen["trace_length"])
         values["n_step"] = count, "so that it is at most trace_length"
+    if preset.get("normalize_rewards") and np.any(chosen.get("reward_scale", 1) != 1):
+        values["normalize_rewards"] = False, "as it would undo reward_scale"
     return {
         name: (value, reason)
         for name, (value, reason) in values.items()

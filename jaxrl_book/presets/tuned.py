@@ -1,23 +1,19 @@
 """What each algorithm changes from its class's defaults, for each family of environments.
 
-Search for `TUNED["ppo"]`. `continuous` starts from `vector`, and the families with images (`grid`,
-`image` and `atari`) stand alone. Here `num_envs` is the total, which the actors share.
+Search for `TUNED["ppo"]`. Every family but `atari` starts from `ANY_UNITS`, and `continuous` from
+`vector` too. Here `num_envs` is the total, which the actors share.
 """
 
 from jaxrl_book.presets.plain import Table
 
 TUNED: dict[str, dict[str, Table]] = {}
 
+ANY_UNITS: Table = {"normalize_obs": True, "normalize_rewards": True, "unit_free": True}
 _ATARI: Table = {"clip_rewards": True, "motion_gain": 4.0}
 
 # Policy gradients
 
-_CONTINUOUS: Table = {
-    "steps": 1_000_000,
-    "normalize_obs": True,
-    "normalize_rewards": True,
-    "entropy_weight": 0.0,
-}
+_CONTINUOUS: Table = {"steps": 1_000_000, "entropy_weight": 0.0}
 _POLICY: Table = {"steps": 10_000_000, "activation": "relu"}
 _ACTOR_CRITIC: Table = {**_POLICY, "shared_torso": True, "num_envs": 16}
 # Normalised features and returns let a policy take several times the published step size.
@@ -45,20 +41,31 @@ TUNED["a2c_nstep"] = TUNED["a2c_gae"] = {
     "continuous": {**_CONTINUOUS, "learning_rate": 1e-3},
     "grid": _A2C,
     "image": _A2C,
-    "atari": {**_A2C, **_ATARI, "normalize_rewards": False},
+    "atari": {**_A2C, **_ATARI},
 }
 
 TUNED["ppo"] = {
-    "vector": {"steps": 300_000, "num_envs": 8},
+    "vector": {
+        "steps": 1_000_000,
+        "num_envs": 32,
+        "rollout_length": 64,
+        "minibatches": 8,
+        "gamma": 0.997,
+        # Lasting noise biases the gradient, so it is only for finding the first rewards.
+        "persistence": 100,
+        "persistence_steps": 300_000,
+    },
     "continuous": {
         **_CONTINUOUS,
         "num_envs": 16,
-        "epochs": 10,
-        "minibatches": 16,
-        "learning_rate": 3e-4,
-        "final_rate_fraction": 0.0,
-        "weight_init": "orthogonal",
-        "initial_std": 0.8,
+        "rollout_length": 256,
+        "epochs": 8,
+        "minibatches": 32,
+        "learning_rate": 4e-4,
+        # With more, a body learns to move on its back; with less, a far reward is never found.
+        "initial_std": 0.5,
+        "persistence": 200,
+        "persistence_steps": 100_000,
     },
     "grid": {
         **_ACTOR_CRITIC,
@@ -73,7 +80,6 @@ TUNED["ppo"] = {
         "entropy_weight": 0.08,
         "entropy_steps": 3_000_000,
         "layer_norm": True,
-        "normalize_obs": True,
     },
     "image": {**_ACTOR_CRITIC, "num_envs": 8, "learning_rate": 2.5e-4, "clip": 0.1},
     "atari": {
@@ -116,9 +122,11 @@ TUNED["impala"] = {
 
 # Action values, without replay
 
+# The gaps between actions' values must stand out from the noise in the network's output.
+_FINE: Table = {"value_scale": 10.0}
 _SARSA: Table = {"steps": 10_000_000, "exploration_steps": 1_000_000, "learning_rate": 1e-4}
 TUNED["sarsa"] = {
-    "vector": {"steps": 500_000, "num_envs": 16},
+    "vector": {**_FINE, "steps": 500_000, "num_envs": 16},
     "grid": {"steps": 5_000_000, "num_envs": 16, "exploration_steps": 500_000},
     "image": {**_SARSA, "num_envs": 16},
     "atari": {**_SARSA, **_ATARI, "num_envs": 16},
@@ -126,7 +134,7 @@ TUNED["sarsa"] = {
 
 _ASYNC: Table = {**_SARSA, "num_envs": 32, "actors": 4, "target_period": 10_000}
 TUNED["async_q"] = TUNED["async_nstep_q"] = {
-    "vector": {"steps": 500_000, "num_envs": 32, "actors": 4},
+    "vector": {**_FINE, "steps": 500_000, "num_envs": 32, "actors": 4},
     "grid": _ASYNC,
     "image": _ASYNC,
     "atari": {**_ASYNC, **_ATARI},
@@ -135,6 +143,7 @@ TUNED["async_sarsa"] = {
     **TUNED["async_q"],
     # One-step and on-policy, so it forgets most easily, and needs the most varied batches.
     "vector": {
+        **_FINE,
         "steps": 1_500_000,
         "num_envs": 128,
         "actors": 4,
@@ -149,6 +158,9 @@ TUNED["async_sarsa"] = {
 }
 
 _PQN: Table = {
+    # With smaller values, normalised features shrink their noise by going nearly constant.
+    "normalize_rewards": True,
+    "value_scale": 3.0,
     "steps": 5_000_000,
     "num_envs": 128,
     "rollout_length": 32,
@@ -160,13 +172,15 @@ _PQN: Table = {
 }
 TUNED["pqn"] = {
     "vector": {
-        "steps": 500_000,
+        **_FINE,
+        "steps": 1_000_000,
         "num_envs": 32,
+        "gamma": 0.995,
         "learning_rate": 2e-3,
         "minibatches": 8,
         "q_lambda": 0.8,
-        "exploration_steps": 20_000,
-        "reward_scale": 0.1,  # values of 100 are far from what normalised features start at
+        "exploration_steps": 200_000,
+        "persistence": 100,
     },
     "grid": _PQN,
     "image": {**_PQN, "learning_rate": 2.5e-4, "epsilon_end": 0.001},
@@ -181,14 +195,12 @@ TUNED["pqn"] = {
         "epsilon_end": 0.08,
         "epsilon_floor": 0.001,
         "epsilon_floor_steps": 600_000,
-        # With smaller values, normalised features shrink their noise by going nearly constant.
-        "reward_scale": 3.0,
     },
 }
 
 # Action values, with replay
 
-_VECTOR_Q: Table = {"steps": 300_000, "num_envs": 8}
+_VECTOR_Q: Table = {**_FINE, "steps": 300_000, "num_envs": 8, "persistence": 100}
 _PIXEL_Q: Table = {"num_envs": 16, "batch_size": 32, "target_period": 250, "warmup_steps": 5_000}
 _GRID_Q: Table = {
     **_PIXEL_Q,
@@ -234,7 +246,7 @@ _ATARI_DISTRIBUTION: Table = {
 }
 TUNED["c51"] = {
     "vector": _VECTOR_Q,
-    "grid": {**_GRID_Q, "v_min": -10.0, "v_max": 40.0},
+    "grid": _GRID_Q,
     "image": _IMAGE_Q,
     "atari": {
         **_ATARI_DISTRIBUTION,
@@ -246,9 +258,16 @@ TUNED["c51"] = {
     },
 }
 TUNED["rainbow"] = {
-    "vector": {**_VECTOR_Q, "learning_rate": 2e-3, "weight_noise": 0.2},
+    "vector": {
+        **_VECTOR_Q,
+        "learning_rate": 2e-3,
+        # Weight noise alone seldom leads far from where the agent has been.
+        "exploration": "epsilon_greedy",
+        "epsilon_end": 0.02,
+        "weight_noise": 0.1,
+    },
     "grid": {
-        **TUNED["c51"]["grid"],
+        **_GRID_Q,
         "steps": 2_500_000,
         "num_envs": 64,
         "layer_norm": True,
@@ -287,9 +306,9 @@ _R2D2: Table = {
 }
 TUNED["r2d2"] = {
     "vector": {
+        **_FINE,
         "steps": 300_000,
         "num_envs": 16,
-        "normalize_obs": True,
         "final_rate_fraction": 0.0,
         # It must see a slow drift coming, and keep the failures that a good policy lacks.
         "gamma": 0.997,
@@ -300,6 +319,7 @@ TUNED["r2d2"] = {
     "image": _R2D2,
     "atari": {
         **_R2D2,
+        "normalize_rewards": True,  # it does not clip them
         "motion_gain": 4.0,
         "life_loss": False,
         "replay_capacity": 200_000,
@@ -316,16 +336,19 @@ TUNED["r2d2"] = {
 # Continuous control, with replay
 
 _CRITICS: Table = {
+    **_FINE,
     "steps": 300_000,
     "num_envs": 4,
     "hidden_sizes": (128, 128),
     "layer_norm": True,
-    "normalize_obs": True,
     "learning_rate": 1e-3,
     "final_rate_fraction": 0.5,
     "batch_size": 128,
     "warmup_steps": 5_000,
     "polyak": 0.02,
+    "n_step": 3,
+    "persistence": 100,
+    "persistence_steps": 20_000,
 }
 _PIXELS: Table = {
     "hidden_sizes": (256, 256),
@@ -333,9 +356,8 @@ _PIXELS: Table = {
     "replay_capacity": 100_000,
     "batch_size": 64,
     "train_every": 2,
-    "n_step": 3,
 }
-_SAC: Table = {**_CRITICS, "temperature": 0.2, "target_entropy": -0.3}
+_SAC: Table = {**_CRITICS, "temperature": 0.1, "target_entropy": -0.3}
 TUNED["sac"] = {"vector": _SAC, "grid": {**_SAC, **_PIXELS}, "image": {**_SAC, **_PIXELS}}
 
 _TD3: Table = {**_CRITICS, "action_noise": 0.2, "target_noise": 0.1}

@@ -79,7 +79,10 @@ class LearnStep:
 
     def init(self, agent: Agent, key: jax.Array) -> LearnerState:
         init_key, key = jax.random.split(key)
+        # A normaliser that has observed no step passes nothing on, in whatever units it comes.
+        no_step = jax.tree.map(lambda x: jnp.stack([x, x]), TimeStep.blank(self.spec, 1))
         train = agent.init(init_key, self.spec)
+        train = agent.update_moments(train, Trajectory(no_step, self.spec.zero_action(1, 1)))
         train = self.start(train) if self.start else train
         return LearnerState(train, key, jnp.int32(0), Fault.none())
 

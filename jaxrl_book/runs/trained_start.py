@@ -23,7 +23,7 @@ from jaxrl_book.settings.parsing import to_text
 # Settings that change which weights there are, and then those that change only what they mean.
 _SHAPING = """network hidden_sizes head_sizes lstm_size layer_norm dueling noisy_layers num_atoms
     num_quantiles num_critics shared_torso gaussian self_prediction"""
-_MEANING = "activation motion_gain obs_by_name v_min v_max rescale_eps"
+_MEANING = "activation motion_gain obs_by_name v_min v_max rescale_eps value_scale"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +57,7 @@ class TrainedStart:
                 source = source if alike.codec == source.codec else alike
             except InputError as error:
                 raise self._misfit(str(error)) from error
+        agent = agent.replace(**{n: x for n, x in self._normalizers().items() if n not in chosen})
         inherited = self._differences(_MEANING, agent)
         if clashes := [words for name, words in inherited.items() if name in chosen]:
             raise self._misfit(f"{clashes[0]}, so its weights would mean something else")
@@ -82,6 +83,15 @@ class TrainedStart:
             online = {name: online[name] for name in fresh.target_params}
         return state.replace(target_params=jax.tree.map(jnp.copy, online))
 
+    def _normalizers(self) -> dict[str, bool]:
+        """As the arrays show them, since a bare state has no settings."""
+        obs, returns = self._saved("obs_moments"), self._saved("return_moments")
+        return {
+            "normalize_obs": bool(obs),
+            "normalize_rewards": bool(returns),
+            "unit_free": any(name.endswith("-low") for name in obs or returns),
+        }
+
     def _check_spaces(self, spec: Spec) -> None:
         then, now = _spaces(self.spec), _spaces(spec)
         for part in (part for part in then if part in now and then[part] != now[part]):
@@ -92,6 +102,8 @@ class TrainedStart:
         fresh = jax.eval_shape(lambda: agent.init(jax.random.PRNGKey(0), spec))
         if (was_on := bool(self._saved("obs_moments"))) != (fresh.obs_moments is not None):
             raise self._misfit(f"its weights need normalize_obs to be {to_text(was_on)}")
+        if self._saved("obs_moments").keys() != _named(fresh, "obs_moments").keys():
+            raise self._misfit(f"its weights need unit_free to be {to_text(not agent.unit_free)}")
         saved, wanted = self._saved("params"), _named(fresh, "params")
         for name in sorted(saved.keys() | wanted.keys()):
             there, here = (np.shape(x[name]) if name in x else "missing" for x in (saved, wanted))

@@ -10,8 +10,7 @@ from jax import Array
 
 from jaxrl_book import masked
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.agents.parts import reward_scaling
-from jaxrl_book.core.moments import Moments
+from jaxrl_book.agents.parts import persistence, reward_scaling
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
 from jaxrl_book.core.stream import TimeStep, Trajectory
@@ -26,7 +25,7 @@ __all__ = ["ActorCriticAgent", "PolicyAgent", "without_last"]
 _MOST_LISTED = 4096  # joint actions
 
 
-class PolicyAgent(Agent, group="Policy"):
+class PolicyAgent(persistence.Fields, Agent, group="Policy"):
     """A policy network, an entropy bonus, and rewards that may be normalised."""
 
     activation: Literal["relu", "relu6", "selu", "tanh"] = "tanh"
@@ -44,11 +43,6 @@ class PolicyAgent(Agent, group="Policy"):
         "Continuous actions: the deviation at step 0, as a share of half their range.",
         above=0,
         needs={"gaussian": ("free",)},
-    )
-    normalize_rewards: bool = setting(
-        False,
-        "Divide rewards by the running deviation of the discounted return.",
-        group="Observations and rewards",
     )
 
     def check(self, spec: Spec) -> None:
@@ -109,15 +103,17 @@ class PolicyAgent(Agent, group="Policy"):
         pi, _, memory = self.forward(policy.params, policy, carry, one_row)
         if memory is not None:
             carry = carry | {"memory": memory}
-        if self.normalize_rewards:
-            carry = reward_scaling.followed(self, carry, timestep)
-        return jax.tree.map(lambda x: x[0], pi), carry
+        return jax.tree.map(lambda x: x[0], pi), self.follow_return(policy, carry, timestep)
+
+    def sample(
+        self, policy: Policy, carry: Carry, pi: Distribution, key: Array
+    ) -> tuple[Array, Carry]:
+        """An action from `pi`, by random numbers that may persist; and the next carry."""
+        return persistence.draw(self, policy, carry, lambda key, pi: pi.sample(key), key, pi)
 
     def segment(self, state: TrainState, trajectory: Trajectory, value: Array) -> Segment:
         """The T steps' rewards, normalised if the agent says so, with `value` [T + 1, B]."""
-        reward = self.rewards(trajectory.timestep)[1:]
-        if self.normalize_rewards:
-            reward = jnp.clip(reward / reward_scaling.deviation(state.return_moments), -10.0, 10.0)
+        reward = self.rewards(self.normalized(state, trajectory.timestep))[1:]
         return Segment(reward, trajectory.discounts(self.gamma), trajectory.continues, value)
 
     def read(
@@ -145,21 +141,8 @@ class PolicyAgent(Agent, group="Policy"):
         actions = space.from_index(jnp.arange(space.count))
         return Beliefs(probabilities=jax.vmap(chance, 0, -1)(actions))
 
-    def with_return_moments(self, state: TrainState) -> TrainState:
-        """A new state with the statistics that `normalize_rewards` needs."""
-        return state.replace(return_moments=Moments.empty()) if self.normalize_rewards else state
-
-    def initial_carry(self, spec: Spec, streams: int) -> Carry:
-        return {"return": jnp.zeros(streams, jnp.float32)} if self.normalize_rewards else {}
-
-    def update_moments(
-        self, state: TrainState, trajectory: Trajectory, axis_name: str | None = None
-    ) -> TrainState:
-        state = super().update_moments(state, trajectory, axis_name)
-        if not self.normalize_rewards:
-            return state
-        seen = reward_scaling.observed(self, state.return_moments, trajectory, axis_name)
-        return state.replace(return_moments=seen)
+    def init_return_moments(self) -> Any:
+        return super().init_return_moments() if self.unit_free else reward_scaling.Published.empty()
 
 
 class ActorCriticAgent(PolicyAgent, group="Critic"):
@@ -194,8 +177,8 @@ class ActorCriticAgent(PolicyAgent, group="Critic"):
         """With the critic's value."""
         one_row = jax.tree.map(lambda x: x[None], timestep)
         _, value, _ = self.forward(state.params, state, carry, one_row)
-        value = value[0] * reward_scaling.deviation(state.return_moments)
-        return super().beliefs(state, carry, timestep).replace(value=value)
+        found = super().beliefs(state, carry, timestep).replace(value=value[0])
+        return found.in_units(*self.value_units(state))
 
 
 def without_last(rows: Any) -> Any:

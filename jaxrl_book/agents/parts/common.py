@@ -1,12 +1,14 @@
-"""The settings that every agent has, and the three methods that a group of fields may extend."""
+"""The settings that every agent has, and the methods that a group of fields may extend."""
 
 from collections.abc import Callable, Collection
 from typing import Any, Literal, get_args
 
 import jax
+import jax.numpy as jnp
 import optax
 
-from jaxrl_book.core.state import TrainState
+from jaxrl_book.core.spec import Spec
+from jaxrl_book.core.state import Carry, TrainState
 from jaxrl_book.settings import MAIN, Settings, setting
 
 _TorsoName = Literal["auto", "mlp", "nature", "small", "tiny", "minatar", "residual"]
@@ -92,11 +94,35 @@ class Fields(Settings, group="Network"):
     normalize_obs: bool = setting(
         False, "Standardise vectors, and subtract the mean image from images.", group=_INPUTS
     )
+    normalize_rewards: bool = setting(
+        False, "Learn values in units that follow the returns so far.", group=_INPUTS
+    )
+    unit_free: bool = setting(
+        False,
+        "Normalise so that no choice of units matters. false is the published way, with a fixed "
+        "epsilon, and for policy gradients with rewards that are not centred.",
+        group=_INPUTS,
+    )
+    value_scale: float = setting(
+        1.0,
+        "The usual size of a value, as the network sees it.",
+        group=_INPUTS,
+        above=0,
+        needs={"normalize_rewards": (True,)},
+    )
     clip_rewards: bool = setting(False, "Learn from the sign of each reward.", group=_INPUTS)
     reward_scale: float = setting(
         1.0, "Multiply rewards by this, for learning only.", group=_INPUTS, above=0
     )
     reward_shift: float = setting(0.0, "Then add this, for learning only.", group=_INPUTS)
+
+    def initial_carry(self, spec: Spec, streams: int) -> Carry:
+        """What `act` passes from step to step, for `streams` environments."""
+        return {"return": jnp.zeros(streams, jnp.float32)} if self.normalizes_rewards else {}
+
+    @property
+    def normalizes_rewards(self) -> bool:
+        return self.normalize_rewards
 
     def count_steps(self, state: TrainState, steps: jax.Array | int) -> TrainState:
         """The state with its clocks `steps` later."""

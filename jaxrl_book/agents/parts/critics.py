@@ -8,7 +8,7 @@ import jax
 from jax import Array
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.agents.parts import replay, target_network, training_mode
+from jaxrl_book.agents.parts import persistence, replay, target_network, training_mode
 from jaxrl_book.backend import loops
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Beliefs, Carry, Policy, TrainState
@@ -21,7 +21,7 @@ from jaxrl_book.settings import MAIN, setting
 __all__ = ["CriticAgent", "only_if"]
 
 
-class CriticAgent(replay.Fields, target_network.Fields, Agent, group="Network"):
+class CriticAgent(replay.Fields, target_network.Fields, persistence.Fields, Agent, group="Network"):
     """Its parameters are `{"actor": ..., "critics": ...}`. Both see actions as from -1 to 1."""
 
     hidden_sizes: tuple[int, ...] | None = (256, 256)
@@ -89,7 +89,8 @@ class CriticAgent(replay.Fields, target_network.Fields, Agent, group="Network"):
         """The lowest critic's value of the greedy action."""
         action = self.act(state.policy, carry, timestep, jax.random.PRNGKey(0), greedy=True)[0]
         unit = state.spec.bounded().to_unit(action)
-        return Beliefs(self.values(state.params, state, timestep.obs, unit).min(-1))
+        value = self.values(state.params, state, timestep.obs, unit).min(-1)
+        return Beliefs(value).in_units(*self.value_units(state))
 
 
 def only_if(condition: Array, compute: Callable[[], Array], otherwise: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 
-from jaxrl_book.agents.parts import common, replay
+from jaxrl_book.agents.parts import common, persistence, replay
 from jaxrl_book.core.counter import Counter
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Carry, Policy
@@ -24,6 +24,7 @@ __all__ = [
     "initial_carry",
     "perturb",
     "random_at_first",
+    "select",
 ]
 _EPSILON_GREEDY = {"exploration": ("epsilon_greedy",)}
 _EPSILON = {"at_least": 0, "at_most": 1, "needs": _EPSILON_GREEDY}
@@ -101,6 +102,26 @@ def initial_carry(agent: Fields, spec: Spec, streams: int) -> Carry:
     if differ and agent.exploration == "epsilon_greedy":
         return {"rank": jnp.linspace(0.0, 1.0, streams, dtype=jnp.float32)}
     return {}
+
+
+def select(
+    agent: Any,
+    policy: Policy,
+    carry: Carry,
+    timestep: TimeStep,
+    q: jax.Array,
+    key: jax.Array,
+    greedy: bool,
+) -> tuple[jax.Array, Carry]:
+    """For a `ValueAgent`: `best_or_explore`, with any `persistence`; and the next carry."""
+
+    def sample(key: jax.Array, carry: Carry, timestep: TimeStep, q: jax.Array) -> jax.Array:
+        return best_or_explore(agent, policy, carry, timestep, q, key, greedy)
+
+    carry = agent.follow_return(policy, carry, timestep)
+    if greedy:
+        return sample(key, carry, timestep, q), carry
+    return persistence.draw(agent, policy, carry, sample, key, carry, timestep, q)
 
 
 def best_or_explore(

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl_book.agents.base import Agent
-from jaxrl_book.agents.parts import exploration
+from jaxrl_book.agents.parts import exploration, persistence
 from jaxrl_book.core.spec import Spec
 from jaxrl_book.core.state import Carry, Policy, TrainState
 from jaxrl_book.core.stream import Trajectory
@@ -21,11 +21,12 @@ __all__ = ["ValueAgent", "of_legal", "one_step_transitions", "sarsa_transitions"
 MAX_JOINT_ACTIONS = 4096
 
 
-class ValueAgent(exploration.Fields, Agent):
+class ValueAgent(exploration.Fields, persistence.Fields, Agent):
     """A Q-network and a schedule of exploration. A subclass adds `experience`, `act` and `loss`."""
 
     final_rate_fraction: float = 0.05
     dueling: bool = setting(False, "Split the head into a value and advantages.", group="Network")
+    persistence: int | None = persistence.longest(exploration=("epsilon_greedy", "boltzmann"))
 
     def check(self, spec: Spec) -> None:
         super().check(spec)
@@ -43,7 +44,7 @@ class ValueAgent(exploration.Fields, Agent):
         return QHead(spec.discrete().count, self.style, self.dueling, atoms, sizes)
 
     def initial_carry(self, spec: Spec, streams: int) -> Carry:
-        return exploration.initial_carry(self, spec, streams)
+        return super().initial_carry(spec, streams) | exploration.initial_carry(self, spec, streams)
 
     def action_values(self, policy: Policy, obs: Any) -> jax.Array:
         return self.forward(policy.params, policy, obs)

@@ -1,0 +1,87 @@
+"""Bring observations to a mean of 0 and a size of about 1, by their running statistics.
+
+Pixels share a deviation, because one that rarely changes has almost none of its own.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+
+from jaxrl_book.core.moments import Moments, RangedMoments
+from jaxrl_book.core.spec import Observation, Spec
+
+_LIMIT = 10.0  # deviations
+# An image's deviation counts as at least an eighth of its range, which caps the gain at 8.
+_IMAGE_VARIANCE_FLOOR = 1 / 64
+
+
+class UnitFree(struct.PyTreeNode):
+    """An input is (x - mean) * gain, whatever the scale and shift of its feature or channel."""
+
+    seen: RangedMoments
+    gain: jax.Array
+
+
+def empty(spec: Spec, unit_free: bool) -> Any:
+    def of_part(part: Observation) -> Moments | UnitFree:
+        if not unit_free:
+            return Moments.empty(part.shape)
+        seen = RangedMoments.empty(part.shape)
+        return UnitFree(seen, jnp.ones_like(_gain(part, seen)))
+
+    return jax.tree.map(of_part, spec.observation)
+
+
+def observed(spec: Spec, moments: Any, obs: Any, mask: jax.Array, axis_name: str | None) -> Any:
+    def of_part(part: Observation, old: Moments | UnitFree, x: jax.Array) -> Moments | UnitFree:
+        if isinstance(old, Moments):
+            return old.update(_as_float(part, x), mask, axis_name)
+        seen = old.seen.update(_as_float(part, x), mask, axis_name)
+        return UnitFree(seen, _gain(part, seen))
+
+    return jax.tree.map(of_part, spec.observation, moments, obs)
+
+
+def normalize(spec: Spec, moments: Any, obs: Any) -> Any:
+    """Without `moments`, only images are scaled."""
+    if moments is None:
+        if not any(part.scale for part in spec.parts):
+            return obs
+        # Other bytes stay bytes, which a convolution scales for less.
+        return jax.tree.map(lambda p, x: _as_float(p, x) if p.scale else x, spec.observation, obs)
+
+    def of_part(part: Observation, stats: Moments | UnitFree, x: jax.Array) -> jax.Array:
+        if isinstance(stats, UnitFree):
+            mean, gain = stats.seen.mean, stats.gain
+        elif part.is_image:
+            mean, gain = stats.mean, jax.lax.rsqrt(stats.variance.mean() + _IMAGE_VARIANCE_FLOOR)
+        else:
+            mean, gain = stats.mean, jax.lax.rsqrt(stats.variance + 1e-8)
+        x = (_as_float(part, x) - mean) * gain
+        return x if part.is_image else x.clip(-_LIMIT, _LIMIT)
+
+    return jax.tree.map(of_part, spec.observation, moments, obs)
+
+
+def _gain(part: Observation, seen: RangedMoments) -> jax.Array:
+    """One over the deviation; or 0, for what has not yet varied."""
+    if part.is_image:
+        pixels = (0, 1) if part.layout == "channels_last" else (1, 2)
+        span = seen.high.max(pixels, keepdims=True) - seen.low.min(pixels, keepdims=True)
+        variance = seen.variance.mean(pixels, keepdims=True) + _IMAGE_VARIANCE_FLOOR * span**2
+        return _over(1.0, jnp.sqrt(variance))
+    # This is 1 for a feature with two values, and small for a bell curve. So a flag or a one-hot
+    # entry is divided by half its range, however rare it is, and a sensor by its deviation.
+    two_valued = _over(seen.variance, (seen.mean - seen.low) * (seen.high - seen.mean)).clip(0, 1)
+    return _over(1.0, jnp.maximum(jnp.sqrt(seen.variance), two_valued * (seen.high - seen.low) / 2))
+
+
+def _over(x: jax.Array | float, divisor: jax.Array) -> jax.Array:
+    return jnp.where(divisor > 0, x / divisor, 0.0)
+
+
+def _as_float(part: Observation, x: jax.Array) -> jax.Array:
+    scale = part.scale or (255 if part.is_image and x.dtype == jnp.uint8 else 1)
+    return x.astype(jnp.float32) * (1 / scale)
