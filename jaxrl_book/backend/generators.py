@@ -21,25 +21,28 @@ _PARITY = np.uint32(0x1BD11BDA)
 _MOST_UNROLLED = 16
 
 
-def threefry(*words: jax.Array) -> tuple[jax.Array, jax.Array]:
+def threefry(key_0: Any, key_1: Any, a: Any, b: Any) -> tuple[jax.Array, jax.Array]:
     """Two random words, from the two of a key and the two of a counter."""
-    key_0, key_1, a, b = jnp.broadcast_arrays(*words)
-    keys = key_1, key_0 ^ key_1 ^ _PARITY, key_0
-    state = a + key_0, b + key_1, keys, tuple(map(tuple, _ROTATIONS))
+    keys = jnp.broadcast_arrays(key_0, key_1, key_0 ^ key_1 ^ _PARITY)
+    keys = [keys[number % 3] for number in range(7)]
+    words = tuple(jnp.broadcast_arrays(a + key_0, b + key_1))
     # A loop compiles sooner, which is what whoever turns optimisation off wants.
-    if a.size > _MOST_UNROLLED or jax.config.read("jax_disable_most_optimizations"):
-        return jax.lax.fori_loop(np.uint32(1), np.uint32(6), _four_rounds, state)[:2]
+    if words[0].size > _MOST_UNROLLED or jax.config.read("jax_disable_most_optimizations"):
+        # Only the words pass from turn to turn, because a loop copies all that it carries.
+        turn = functools.partial(_four_rounds, jnp.stack(keys))
+        return jax.lax.fori_loop(np.uint32(1), np.uint32(6), turn, words)
     for number in np.arange(1, 6, dtype=np.uint32):
-        state = _four_rounds(number, state)
-    return state[:2]
+        words = _four_rounds(keys, number, words)
+    return words
 
 
-def _four_rounds(number: Any, state: Any) -> Any:
-    a, b, keys, rotations = state
-    for bits in rotations[0]:
+def _four_rounds(keys: Any, number: Any, words: Any) -> Any:
+    a, b = words
+    for if_odd, if_even in _ROTATIONS.T:
+        bits = number % 2 * if_odd + (1 - number % 2) * if_even
         a = a + b
         b = a ^ (b << bits | b >> (32 - bits))
-    return a + keys[0], b + keys[1] + number, (*keys[1:], keys[0]), rotations[::-1]
+    return a + keys[number], b + keys[number + 1] + number
 
 
 @functools.cache
