@@ -28,10 +28,10 @@ def untrained(agent, observations=VECTOR, actions=CHOICE, masks=None):
             return ones.replace(mean=mean, variance=variance * (9 if x.mean.ndim < 2 else 0.1))
         if x.dtype.kind != "f":
             return np.ones(x.shape, x.dtype)
-        if "var" in jax.tree_util.keystr(path[-1:]):
-            return rng.uniform(0.5, 2, x.shape).astype(x.dtype)
+        if (name := jax.tree_util.keystr(path[-1:])) == ".gain" or "var" in name:
+            return rng.uniform(0.3, 1, x.shape).astype(x.dtype)
         size = 1.5 / np.sqrt(np.prod(x.shape[:-1])) if x.ndim > 1 else 0.2
-        centre = "scale" in jax.tree_util.keystr(path[-1:])
+        centre = 1 if "scale" in name else 0
         return np.asarray(rng.normal(centre, size, x.shape), x.dtype)
 
     like = jax.eval_shape(lambda: agent.init(KEY, codec.spec))

@@ -12,9 +12,11 @@ import pytest
 from gymnasium import spaces
 
 import jaxrl_book as jrl
+from jaxrl_book.agents.parts import obs_scaling
 from jaxrl_book.deploy.onnx import policy as onnx_policy
 from jaxrl_book.deploy.onnx.file import write_onnx
 from jaxrl_book.deploy.onnx.graph import rewritten
+from jaxrl_book.deploy.onnx.samples import sample_inputs
 from tests.deploy.policies import CHOICE, RANGE, exported, play_both, untrained
 from tests.helpers import small
 
@@ -59,6 +61,21 @@ def test_a_memory_that_is_passed_on_wrongly_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setattr(onnx_policy.SingleStep, "_carry", lambda self, memory, first: self._fresh)
     with pytest.raises(jrl.InputError, match="does not match the actor"):
         write_onnx(tmp_path / "policy.onnx", *policy, {})
+
+
+@pytest.mark.parametrize("unit_free", [False, True])
+def test_the_observations_tried_are_like_the_runs_own(unit_free):
+    """Or the normaliser would clip them all alike, and hide what comes after it."""
+    _, state, codec = untrained(small("dqn", normalize_obs=True, unit_free=unit_free))
+    rng = np.random.default_rng(0)
+    seen = np.float32(rng.normal([1e4, 0, -5], [10, 1e-6, 1], (500, 3)))
+    empty = obs_scaling.empty(codec.spec, unit_free)
+    moments = jax.jit(obs_scaling.observed, static_argnums=0)(
+        codec.spec, empty, seen, np.ones(500, bool), None
+    )
+    tried = next(sample_inputs(codec, state.replace(obs_moments=moments).policy, 20, 25, rng))
+    standard = ((tried["obs"] - seen.mean(0)) / seen.std(0)).reshape(-1, 3)
+    np.testing.assert_allclose([standard.mean(0), standard.std(0) - 1], 0, atol=0.15)
 
 
 def with_near_ties(algo):

@@ -103,7 +103,7 @@ def test_only_what_can_change_an_action_is_an_input(agent, past, tmp_path):
     "options",
     [
         {"network": "tiny", "layer_norm": True, "hidden_sizes": (48,)},
-        {"network": "residual", "normalize_obs": True, "activation": "tanh"},
+        {"network": "residual", "normalize_obs": True, "unit_free": True, "activation": "tanh"},
     ],
 )
 def test_images(options, tmp_path):

@@ -102,8 +102,8 @@ def _compare_hidden(found: list[Any], expected: list[Any], tolerance: float) -> 
 
 
 def _hidden_gap(found: np.ndarray, expected: np.ndarray, tolerance: float) -> float:
-    """The scale leaves out the huge values that rule an action out."""
-    is_ordinary = np.abs(expected) < 1e8
+    """The scale leaves out the huge values that rule an action out, on which both agree exactly."""
+    is_ordinary = np.isfinite(expected) & ((np.abs(expected) < 1e8) | (found != expected))
     scale = np.abs(expected).max(initial=0, where=is_ordinary)
     agrees = np.isclose(found, expected, tolerance, tolerance * scale)
     if not agrees.all():

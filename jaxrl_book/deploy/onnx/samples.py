@@ -59,11 +59,11 @@ def _vectors(
     leaves = [x for _, x in leaves_of(codec.observation) if images.axes_of(x) == images.FLAT]
     width = sum(sum(x["sizes"]) if "sizes" in x else math.prod(x["shape"]) for x in leaves)
     vectors = rng.normal(size=(*leading, width))
-    if width and policy.obs_moments is not None:
-        moments = jax.tree.leaves(policy.obs_moments, lambda x: isinstance(x, Moments))[-1]
+    statistics = jax.tree.leaves(policy.obs_moments, lambda x: isinstance(x, Moments))
+    for moments in (x for x in statistics if isinstance(x, Moments) and x.mean.ndim == 1):
         seen = np.arange(width) if codec.keep is None else codec.keep
-        mean, deviation = np.asarray(moments.mean), np.sqrt(np.asarray(moments.variance))
-        vectors[..., seen] = mean + deviation * vectors[..., seen]
+        deviation = np.sqrt(np.where(moments.variance > 0, moments.variance, 1))
+        vectors[..., seen] = np.asarray(moments.mean) + deviation * vectors[..., seen]
     return vectors
 
 
