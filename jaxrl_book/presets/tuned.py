@@ -260,6 +260,8 @@ TUNED["c51"] = {
 TUNED["rainbow"] = {
     "vector": {
         **_VECTOR_Q,
+        "num_envs": 16,
+        "gamma": 0.995,
         "learning_rate": 2e-3,
         # Weight noise alone seldom leads far from where the agent has been.
         "exploration": "epsilon_greedy",
