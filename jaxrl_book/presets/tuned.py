@@ -347,6 +347,7 @@ _CRITICS: Table = {
     "final_rate_fraction": 0.5,
     "batch_size": 128,
     "warmup_steps": 5_000,
+    "gamma": 0.995,
     "polyak": 0.02,
     "n_step": 3,
     "persistence": 100,
@@ -359,7 +360,7 @@ _PIXELS: Table = {
     "batch_size": 64,
     "train_every": 2,
 }
-_SAC: Table = {**_CRITICS, "temperature": 0.1, "target_entropy": -0.3}
+_SAC: Table = {**_CRITICS, "temperature": 0.1, "target_entropy": -0.5}
 TUNED["sac"] = {"vector": _SAC, "grid": {**_SAC, **_PIXELS}, "image": {**_SAC, **_PIXELS}}
 
 _TD3: Table = {**_CRITICS, "action_noise": 0.2, "target_noise": 0.1}
