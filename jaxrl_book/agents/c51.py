@@ -4,7 +4,9 @@
     target = p_target(s_n, a*), moved to r_1 + ... + gamma^(n-1) r_n + gamma^n z, projected onto z
     loss   = mean cross_entropy(target, p(s, a))
 
-The paper has n = 1, and the default here is 3. Bellemare, Dabney and Munos (2017).
+The paper has n = 1, and the default here is 3. With `normalize_rewards`, as in the default preset,
+the atoms are fixed in the network's units, which follow the returns that the agent has seen.
+Bellemare, Dabney and Munos (2017).
 
 One iteration, as a runner drives it:
 1. `act` in every environment, and store the steps in replay.

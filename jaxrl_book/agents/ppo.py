@@ -14,7 +14,7 @@ One iteration, as a runner drives it:
 2. `update` fixes G and A. Then, `epochs` times, it shuffles the time steps into `minibatches`
    pieces, and takes one optimiser step on the `loss` of each: by default Adam, with a clipped
    gradient and a rate that falls over the run.
-3. `observe` updates the running deviation that normalises rewards, and the rollout is dropped.
+3. `observe` updates the statistics that normalise inputs and rewards, and the rollout is dropped.
 
 parts/actor_critic.py has the networks and parts/minibatches.py the epochs.
 base.py has the gradient step, and explains `valid`, `weight`, `aux` and `axis_name`.
@@ -92,8 +92,7 @@ class PPO(minibatches.Fields, ActorCriticAgent):
         """The batch, with everything that stays fixed during an update in its extras."""
         t = batch.trajectory
         pi, v, _ = self.forward(state.params, state, t.carry, t.timestep)
-        # With `normalize_rewards`: r over the running deviation of the return, clipped to +-10.
-        segment = self.segment(state, t, v)
+        segment = self.segment(state, t, v)  # its rewards are in the critic's units
         if self.target_fn is None:
             g = returns.lambda_returns(segment, self.gae_lambda)
         else:

@@ -53,7 +53,7 @@ TUNED["ppo"] = {
         "gamma": 0.997,
         # Lasting noise biases the gradient, so it is only for finding the first rewards.
         "persistence": 100,
-        "persistence_steps": 300_000,
+        "persistence_fade": 0.3,
     },
     "continuous": {
         **_CONTINUOUS,
@@ -65,7 +65,7 @@ TUNED["ppo"] = {
         # With more, a body learns to move on its back; with less, a far reward is never found.
         "initial_std": 0.5,
         "persistence": 200,
-        "persistence_steps": 100_000,
+        "persistence_fade": 0.1,
     },
     "grid": {
         **_ACTOR_CRITIC,
@@ -351,7 +351,7 @@ _CRITICS: Table = {
     "polyak": 0.02,
     "n_step": 3,
     "persistence": 100,
-    "persistence_steps": 20_000,
+    "persistence_fade": 0.2,
 }
 _PIXELS: Table = {
     "hidden_sizes": (256, 256),

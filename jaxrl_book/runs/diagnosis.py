@@ -39,8 +39,7 @@ def diagnose(
     if clearly_above(start, final) or (has_gained and _has_lost_most(start, best, final)):
         return (
             f"The return got worse, from {significant(best.mean())} to {significant(end.mean())}. "
-            f"Lower --learning-rate, or scale rewards to about 1 with --reward-scale. With "
-            f"--eval-every, a run keeps its best policy."
+            f"Lower --learning-rate. With --eval-every, a run keeps its best policy."
         )
     if started_trained:  # so holding its level is no failure
         return None
@@ -52,8 +51,8 @@ def diagnose(
     if not clearly_above(final, start):
         return (
             f"The return is no better at the end ({significant(end.mean())}) than at the start "
-            f"({significant(start.mean())}). Try --normalize-obs, a --reward-scale that brings "
-            f"rewards to about 1, or more --steps."
+            f"({significant(start.mean())}). Give more --steps, or a higher --gamma if rewards "
+            f"come late, and check that the observation shows what the reward depends on."
         )
     if len(greedy) and _has_lost_most(start, end, greedy):
         return (

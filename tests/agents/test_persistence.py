@@ -32,7 +32,7 @@ def test_actions_repeat_more_but_are_as_likely_as_ever(algo):
 
 
 def test_a_draw_lasts_n_steps_with_chance_one_over_n_and_then_fades():
-    agent, spec = small("td3", persistence=20, persistence_steps=1000), spec_for("td3")
+    agent, spec = small("td3", persistence=20, persistence_fade=0.5, horizon=2000), spec_for("td3")
     chosen = actions(agent, spec)[..., 0].T
     lengths = np.concatenate([np.diff(np.flatnonzero(np.diff(row))) for row in chosen])
     for n in (2, 5, 20):

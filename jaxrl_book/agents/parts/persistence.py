@@ -32,10 +32,11 @@ class Fields(common.Fields, group="Exploration"):
     """For how long exploration's random numbers are kept."""
 
     persistence: int | None = longest()
-    persistence_steps: int | None = setting(
+    persistence_fade: float | None = setting(
         None,
-        "Persistence fades away over this many steps.",
-        at_least=1,
+        "Persistence fades away over this share of the horizon.",
+        above=0,
+        at_most=1,
         needs={"persistence": (...,)},
     )
 
@@ -47,7 +48,8 @@ class Fields(common.Fields, group="Exploration"):
 
     def for_trained_weights(self, chosen: Collection[str] = ()) -> dict[str, Any]:
         changes = super().for_trained_weights(chosen)
-        if self.persistence_steps and {"persistence", "persistence_steps"}.isdisjoint(chosen):
+        fades = self.persistence is not None and self.persistence_fade is not None
+        if fades and {"persistence", "persistence_fade"}.isdisjoint(chosen):
             changes["persistence"] = None  # where its schedule ends
         return changes
 
@@ -59,8 +61,9 @@ def draw(
     if agent.persistence is None or "seed" not in carry:
         return sample(key, *rows), carry
     longest: Any = agent.persistence
-    if agent.persistence_steps is not None:
-        longest = longest ** linear(1.0, 0.0, agent.persistence_steps, policy.steps.as_float())
+    if agent.persistence_fade is not None and agent.horizon is not None:
+        fading_steps = agent.persistence_fade * float(agent.horizon)
+        longest = longest ** linear(1.0, 0.0, fading_steps, policy.steps.as_float())
     new_seed, chance = jax.random.bits(key, (2, len(carry["seed"])), jnp.uint32) >> 1
     duration = jnp.minimum(2.0**31 / (chance.astype(jnp.float32) + 1), longest).astype(jnp.int32)
     has_ended = carry["seed_steps"] <= 0
