@@ -86,11 +86,10 @@ class TrainedStart:
     def _normalizers(self) -> dict[str, bool]:
         """As the arrays show them, since a bare state has no settings."""
         obs, returns = self._saved("obs_moments"), self._saved("return_moments")
-        return {
-            "normalize_obs": bool(obs),
-            "normalize_rewards": bool(returns),
-            "unit_free": any(name.endswith("-low") for name in obs or returns),
-        }
+        found = {"normalize_obs": bool(obs), "normalize_rewards": bool(returns)}
+        if statistics := obs or returns:
+            found["unit_free"] = any(name.endswith("-low") for name in statistics)
+        return found
 
     def _check_spaces(self, spec: Spec) -> None:
         then, now = _spaces(self.spec), _spaces(spec)

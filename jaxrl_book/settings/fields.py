@@ -23,7 +23,8 @@ MAIN = "Main settings"  # the group of those that the textbook discusses
 class Rule:
     """What a setting means and which values it takes.
 
-    `needs` maps other settings to the values under which this one has an effect.
+    `needs` maps other settings to the values under which this one has an effect, and
+    `needs_any` names switches of which one must be on.
     """
 
     help: str = ""
@@ -33,6 +34,7 @@ class Rule:
     at_most: float | None = None
     exceeds: str | None = None
     needs: Mapping[str, tuple[Any, ...]] = dataclasses.field(default_factory=dict)
+    needs_any: tuple[str, ...] = ()
 
     def check(self, name: str, value: Any) -> None:
         if isinstance(value, jax.core.Tracer | bool):
@@ -222,7 +224,10 @@ class Settings:
 
     @classmethod
     def _switched_off_by(cls, name: str, values: Mapping[str, Any]) -> str | None:
-        for switch, allowed in fields_of(cls)[name].rule.needs.items():
+        rule = fields_of(cls)[name].rule
+        if rule.needs_any and not any(values[switch] is True for switch in rule.needs_any):
+            return rule.needs_any[0]
+        for switch, allowed in rule.needs.items():
             value = values[switch]
             # `...` stands for any value but none.
             if (value is None) if allowed == (...,) else not _among(value, allowed):

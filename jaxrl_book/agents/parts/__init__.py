@@ -11,6 +11,7 @@ __all__ = [
     "minibatches",
     "noisy_layers",
     "passes",
+    "persistence",
     "q_replay",
     "q_values",
     "random_shifts",

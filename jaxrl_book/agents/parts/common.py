@@ -102,6 +102,7 @@ class Fields(Settings, group="Network"):
         "Normalise so that no choice of units matters. false is the published way, with a fixed "
         "epsilon, and for policy gradients with rewards that are not centred.",
         group=_INPUTS,
+        needs_any=("normalize_obs", "normalize_rewards"),
     )
     value_scale: float = setting(
         1.0,
