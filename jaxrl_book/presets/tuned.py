@@ -352,6 +352,7 @@ _CRITICS: Table = {
     "n_step": 3,
     "persistence": 100,
     "persistence_fade": 0.2,
+    "persistent_share": 0.25,  # or replay fills with states that only flailing reaches
 }
 _PIXELS: Table = {
     "hidden_sizes": (256, 256),

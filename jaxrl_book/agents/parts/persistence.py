@@ -39,12 +39,20 @@ class Fields(common.Fields, group="Exploration"):
         at_most=1,
         needs={"persistence": (...,)},
     )
+    persistent_share: float = setting(
+        1.0,
+        "Share of the environments that persist. The first always does.",
+        above=0,
+        at_most=1,
+        needs={"persistence": (...,)},
+    )
 
     def initial_carry(self, spec: Spec, streams: int) -> Carry:
         carry = super().initial_carry(spec, streams)
         if self.persistence is None:
             return carry
-        return carry | {name: jnp.zeros(streams, jnp.int32) for name in ("seed", "seed_steps")}
+        carry |= {name: jnp.zeros(streams, jnp.int32) for name in ("seed", "seed_steps")}
+        return carry | {"place": jnp.arange(streams, dtype=jnp.float32) / streams}
 
     def for_trained_weights(self, chosen: Collection[str] = ()) -> dict[str, Any]:
         changes = super().for_trained_weights(chosen)
@@ -60,7 +68,7 @@ def draw(
     """`sample(key, *rows)`, with a lasting key for each row of `rows` [B, ...]; and the carry."""
     if agent.persistence is None or "seed" not in carry:
         return sample(key, *rows), carry
-    longest: Any = agent.persistence
+    longest = jnp.where(carry["place"] < agent.persistent_share, float(agent.persistence), 1.0)
     if agent.persistence_fade is not None and agent.horizon is not None:
         fading_steps = agent.persistence_fade * float(agent.horizon)
         longest = longest ** linear(1.0, 0.0, fading_steps, policy.steps.as_float())
