@@ -49,7 +49,6 @@ from jaxrl_book.agents import Acted, Carry
 from jaxrl_book.agents.parts import exploration, random_shifts, replay, target_network
 from jaxrl_book.agents.parts.q_replay import ReplayValueAgent
 from jaxrl_book.agents.parts.q_values import of_legal
-from jaxrl_book.agents.parts.reward_scaling import LARGEST_RETURN
 from jaxrl_book.losses import pick
 
 
@@ -77,7 +76,8 @@ class C51(ReplayValueAgent):
     @property
     def support(self) -> tuple[float, float]:
         """The lowest and the highest atom, in the network's units."""
-        end = (LARGEST_RETURN + 1) * self.value_scale if self.normalizes_rewards else 100.0
+        # Normalised returns have all been within 5, which leaves room for better ones.
+        end = 6 * self.value_scale if self.normalizes_rewards else 100.0
         return -end if self.v_min is None else self.v_min, end if self.v_max is None else self.v_max
 
     @property

@@ -46,10 +46,18 @@ def lookup(algo: str, preset: str, family: str) -> dict[str, Any]:
     return dict(NAMED[canonical(preset)][algo])
 
 
-def derived(preset: Mapping[str, Any], chosen: Mapping[str, Any]) -> dict[str, tuple[Any, str]]:
-    """The preset's values that must follow a setting that the user chose, each with the reason."""
-    values = {}
-    if "minibatches" in preset and "rollout_length" in chosen:
+def derived(
+    preset: Mapping[str, Any], chosen: Mapping[str, Any], streams: int
+) -> dict[str, tuple[Any, str]]:
+    """The preset's values that must follow a setting that the user chose, each with the reason.
+
+    `streams` is the number of environments on each device.
+    """
+    values: dict[str, tuple[Any, str]] = {}
+    if "minibatches" in preset and chosen.get("lstm_size"):
+        count = math.gcd(preset["minibatches"], streams)
+        values["minibatches"] = count, "so that it divides the environments of a device"
+    elif "minibatches" in preset and "rollout_length" in chosen:
         count = math.gcd(preset["minibatches"], chosen["rollout_length"])
         values["minibatches"] = count, "so that it divides rollout_length"
     if "n_step" in preset and "trace_length" in chosen:

@@ -180,10 +180,11 @@ def make_plan(
         options = options.replace(log_every=min(max(1, options.steps // 100), 2**30))
 
     notes: tuple[str, ...] = ()
-    for name, (value, reason) in presets.derived(agent_defaults, given).items():
-        agent_defaults[name] = value
+    derived, streams = {}, options.num_envs * (options.actors or 1) // options.devices
+    for name, (value, reason) in presets.derived(agent_defaults, given, streams).items():
+        agent_defaults[name] = derived[name] = value
         notes += (f"The preset's {name} is {to_text(value)} here, {reason}.",)
-    resolved = cls.layered(*agent_layers, preset=agent_defaults)
+    resolved = cls.layered(derived, *agent_layers, preset=agent_defaults)
     chosen = frozenset().union(*(chosen_in(x, resolved, agent_defaults) for x in given_layers))
     if resolved.horizon is None:
         resolved = resolved.replace(horizon=options.steps)

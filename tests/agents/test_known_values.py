@@ -33,7 +33,7 @@ QUICK = {
     "exploration_steps": 500,
     "rollout_length": 4,
     "normalize_rewards": False,
-    "reward_scale": 1.0,
+    "persistence": None,
     "v_min": 0.0,
     "v_max": 4.0,
     "lstm_size": 8,

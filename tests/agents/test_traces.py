@@ -92,4 +92,6 @@ def test_recurrent_ppo_replays_what_it_acted_on_across_episodes_and_rollouts():
 
 def test_minibatches_of_sequences_must_divide_the_environments():
     with pytest.raises(jrl.InputError, match=r"minibatches \(4\) must divide the 6 environment"):
-        make_plan(PPO(lstm_size=4), "CartPole-v1", layers=[{"num_envs": 6}]).check()
+        make_plan(PPO(lstm_size=4, minibatches=4), "CartPole-v1", layers=[{"num_envs": 6}]).check()
+    for env in ("CartPole-v1", "Pendulum-v1"):  # a preset's number gives way
+        assert make_plan(PPO(lstm_size=4), env, layers=[{"num_envs": 6}]).agent.minibatches == 2

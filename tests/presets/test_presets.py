@@ -15,7 +15,7 @@ def default(algo, family, name):
 
 
 @pytest.mark.parametrize(
-    ("family", "noise"), [("vector", 0.2), ("grid", 0.1), ("image", 0.5), ("atari", 0.1)]
+    ("family", "noise"), [("vector", 0.1), ("grid", 0.1), ("image", 0.5), ("atari", 0.1)]
 )
 def test_rainbows_noise_is_lowered_only_where_that_was_tuned(family, noise):
     assert default("rainbow", family, "weight_noise") == noise
@@ -50,7 +50,7 @@ def test_tuning_for_vectors_reaches_continuous_actions_and_no_image(algo, monkey
     ],
 )
 def test_a_preset_derives_a_value_from_the_users_and_never_replaces_one(algo, chosen, expected):
-    derived = presets.derived(presets.lookup(algo, "default", "vector"), chosen)
+    derived = presets.derived(presets.lookup(algo, "default", "vector"), chosen, 8)
     assert {name: value for name, (value, _) in derived.items()} == expected
 
 

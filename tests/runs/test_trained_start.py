@@ -124,4 +124,17 @@ def test_weights_are_not_parted_from_their_normaliser():
         (random_state(small("dqn"), DISCRETE), "observations are"),
     ):
         with pytest.raises(jrl.InputError, match=message):
-            jrl.fit(small("dqn"), tiny_envs.Bandit, init_from=start)
+            jrl.fit(small("dqn", normalize_obs=False), tiny_envs.Bandit, init_from=start)
+
+
+@pytest.mark.parametrize(
+    "then",
+    [{}, {"normalize_obs": True}, {"normalize_rewards": True, "unit_free": True}],
+)
+@pytest.mark.parametrize("algo", ["c51", "ppo"])
+def test_the_normalisers_are_those_of_the_trained_weights(algo, then):
+    trained, plan = small(algo, **then), make_plan(small(algo), tiny_envs.Bandit)
+    state = random_state(trained, plan.source.codec.spec)
+    agent, _ = TrainedStart.of_state(state).adapt(plan.agent, plan.source, ())
+    fresh = jax.eval_shape(lambda: agent.init(KEY, state.spec))
+    assert jax.tree.structure(fresh) == jax.tree.structure(state)

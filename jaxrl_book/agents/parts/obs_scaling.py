@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 
 from jaxrl_book.core.moments import Moments, RangedMoments
 from jaxrl_book.core.spec import Observation, Spec
@@ -17,29 +16,26 @@ _LIMIT = 10.0  # deviations
 _IMAGE_VARIANCE_FLOOR = 1 / 64
 
 
-class UnitFree(struct.PyTreeNode):
+class UnitFree(RangedMoments):
     """An input is (x - mean) * gain, whatever the scale and shift of its feature or channel."""
 
-    seen: RangedMoments
     gain: jax.Array
 
 
 def empty(spec: Spec, unit_free: bool) -> Any:
-    def of_part(part: Observation) -> Moments | UnitFree:
+    def of_part(part: Observation) -> Moments:
         if not unit_free:
             return Moments.empty(part.shape)
         seen = RangedMoments.empty(part.shape)
-        return UnitFree(seen, jnp.ones_like(_gain(part, seen)))
+        return UnitFree(**vars(seen), gain=jnp.ones_like(_gain(part, seen)))
 
     return jax.tree.map(of_part, spec.observation)
 
 
 def observed(spec: Spec, moments: Any, obs: Any, mask: jax.Array, axis_name: str | None) -> Any:
-    def of_part(part: Observation, old: Moments | UnitFree, x: jax.Array) -> Moments | UnitFree:
-        if isinstance(old, Moments):
-            return old.update(_as_float(part, x), mask, axis_name)
-        seen = old.seen.update(_as_float(part, x), mask, axis_name)
-        return UnitFree(seen, _gain(part, seen))
+    def of_part(part: Observation, old: Moments, x: jax.Array) -> Moments:
+        new = old.update(_as_float(part, x), mask, axis_name)
+        return new.replace(gain=_gain(part, new)) if isinstance(new, UnitFree) else new
 
     return jax.tree.map(of_part, spec.observation, moments, obs)
 
@@ -52,14 +48,14 @@ def normalize(spec: Spec, moments: Any, obs: Any) -> Any:
         # Other bytes stay bytes, which a convolution scales for less.
         return jax.tree.map(lambda p, x: _as_float(p, x) if p.scale else x, spec.observation, obs)
 
-    def of_part(part: Observation, stats: Moments | UnitFree, x: jax.Array) -> jax.Array:
+    def of_part(part: Observation, stats: Moments, x: jax.Array) -> jax.Array:
         if isinstance(stats, UnitFree):
-            mean, gain = stats.seen.mean, stats.gain
+            gain = stats.gain
         elif part.is_image:
-            mean, gain = stats.mean, jax.lax.rsqrt(stats.variance.mean() + _IMAGE_VARIANCE_FLOOR)
+            gain = jax.lax.rsqrt(stats.variance.mean() + _IMAGE_VARIANCE_FLOOR)
         else:
-            mean, gain = stats.mean, jax.lax.rsqrt(stats.variance + 1e-8)
-        x = (_as_float(part, x) - mean) * gain
+            gain = jax.lax.rsqrt(stats.variance + 1e-8)
+        x = (_as_float(part, x) - stats.mean) * gain
         return x if part.is_image else x.clip(-_LIMIT, _LIMIT)
 
     return jax.tree.map(of_part, spec.observation, moments, obs)

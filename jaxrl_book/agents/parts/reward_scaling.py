@@ -25,7 +25,7 @@ from jaxrl_book.core.moments import Moments, RangedMoments
 from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 
-LARGEST_RETURN = 5.0  # scales from the offset: no return so far has been further
+_LARGEST_RETURN = 5.0  # scales from the offset: no return so far has been further
 _LIMIT = 10.0  # on a reward that the statistics have not seen yet
 
 
@@ -53,7 +53,7 @@ class UnitFree(struct.PyTreeNode):
     def normalize(self, gamma: Any, step: TimeStep) -> Array:
         reward, has_seen = self.centre(gamma, step), self.steps.count > 0
         # A sparse task's first reward has nothing to be measured by, and must not be lost.
-        first = jnp.sign(reward) * LARGEST_RETURN * has_seen
+        first = jnp.sign(reward) * _LARGEST_RETURN * has_seen
         scaled = reward / jnp.where(self.scale > 0, self.scale, 1.0)
         scaled = jnp.where(has_seen, scaled.clip(-_LIMIT, _LIMIT), scaled)
         return jnp.where(self.scale > 0, scaled, first)
@@ -78,7 +78,7 @@ class UnitFree(struct.PyTreeNode):
         if_independent = of_rewards / jnp.maximum(1 - gamma**2 * (1 - terminated), 1e-3)
         largest = jnp.maximum(centred.high, -centred.low)[1]
         deviation = jnp.sqrt(jnp.maximum(of_returns, if_independent))
-        return new.replace(centred=centred, scale=jnp.maximum(deviation, largest / LARGEST_RETURN))
+        return new.replace(centred=centred, scale=jnp.maximum(deviation, largest / _LARGEST_RETURN))
 
 
 class Published(Moments):
