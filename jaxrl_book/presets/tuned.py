@@ -37,7 +37,8 @@ _A2C: Table = {
     "value_weight": 0.25,
 }
 TUNED["a2c_nstep"] = TUNED["a2c_gae"] = {
-    "vector": {"steps": 500_000, "num_envs": 8},
+    # Its advantages are not standardised, so these two set how much entropy counts.
+    "vector": {"steps": 500_000, "num_envs": 8, "value_scale": 3.0, "entropy_weight": 0.003},
     "continuous": {**_CONTINUOUS, "learning_rate": 1e-3},
     "grid": _A2C,
     "image": _A2C,
