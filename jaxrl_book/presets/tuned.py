@@ -50,8 +50,12 @@ TUNED["ppo"] = {
         "steps": 1_000_000,
         "num_envs": 32,
         "rollout_length": 64,
+        "epochs": 6,
         "minibatches": 8,
         "gamma": 0.997,
+        # High at first, or it settles on the first way to a reward that it finds.
+        "entropy_weight": 0.05,
+        "entropy_steps": 500_000,
         # Lasting noise biases the gradient, so it is only for finding the first rewards.
         "persistence": 100,
         "persistence_fade": 0.3,
@@ -63,6 +67,7 @@ TUNED["ppo"] = {
         "epochs": 8,
         "minibatches": 32,
         "learning_rate": 4e-4,
+        "entropy_steps": None,
         # With more, a body learns to move on its back; with less, a far reward is never found.
         "initial_std": 0.5,
         "persistence": 200,
