@@ -28,7 +28,14 @@ if TYPE_CHECKING:
         train_compiled,
     )
     from jaxrl_book.backend.lowering import compiler_options
-    from jaxrl_book.core.experience import Episodes, Experience, Replayed, Rollouts, StaleRollouts
+    from jaxrl_book.core.experience import (
+        Episodes,
+        Experience,
+        Logged,
+        Replayed,
+        Rollouts,
+        StaleRollouts,
+    )
     from jaxrl_book.core.spec import Spec
     from jaxrl_book.core.state import Beliefs, Info, Policy, TrainState
     from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
@@ -50,6 +57,7 @@ __all__ = [
     "Info",
     "InputError",
     "JaxEnv",
+    "Logged",
     "Policy",
     "Progress",
     "Replayed",

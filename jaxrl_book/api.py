@@ -45,7 +45,7 @@ _MOST_POINTS = 10**7
 
 def fit(
     agent: Agent | str,
-    env: Any,
+    env: Any = None,
     *,
     preset: str = "default",
     out: str | Path | None = None,
@@ -64,6 +64,9 @@ def fit(
     as a dictionary, and `hook` a `Progress` at each row and each evaluation. Either may raise
     `StopTraining`. Without `out`, the folder is temporary: it goes when the `Run` does, unless
     training stopped. `init_from` reads arrays and imports nothing, with or without `trust`.
+
+    `data` is a path, a dictionary of arrays, a DataFrame or a MinariDataset. With it, an offline
+    agent needs no `env`.
     """
     display, watchers = _display(quiet), _watchers(callback, hook)
     _switch("trust", trust)
@@ -86,7 +89,7 @@ def fit(
 
 def fit_many(
     agent: Agent | str | list[str],
-    env: Any,
+    env: Any = None,
     *,
     seeds: int | Iterable[int] = 5,
     grid: Mapping[str, Iterable[Any]] | None = None,
@@ -128,9 +131,9 @@ def resume(
 ) -> Run:
     """Go on from a run's last good checkpoint. `steps` is the new total.
 
-    Pass `agent`, `env` and `env_kwargs` only if they held Python objects, which a run folder never
-    stores. They must be what the run began with. A module that the folder names is imported only
-    if you have trained with it yourself, or say that you `trust` it.
+    Pass `agent`, `env`, `env_kwargs` and `data` only if they held Python objects, which a folder
+    never stores. They must be what the run began with. A module that the folder names is imported
+    only if you have trained with it yourself, or say that you `trust` it.
     """
     path, display = as_path("path", path), _display(quiet)
     watchers, trust = _watchers(callback, hook), _switch("trust", trust)
@@ -157,7 +160,7 @@ def load(
     return Run(folder, agent, env, env_kwargs, checkpoint=checkpoint, trust=trust)
 
 
-def make_agent(algo: str, env: Any, *, preset: str = "default", **settings: Any) -> Agent:
+def make_agent(algo: str, env: Any = None, *, preset: str = "default", **settings: Any) -> Agent:
     """The agent that `fit` would train with these arguments."""
     return make_plan(algo, env, preset, [settings]).agent
 

@@ -25,7 +25,9 @@ SMALL = {
     "iqn": dict(num_samples=2, target_samples=4, policy_samples=5, num_cosines=6, head_sizes=(7,)),
     "pqn": dict(rollout_length=6, minibatches=2, epochs=2),
 }
-CONTINUOUS_ONLY = ("sac", "td3")
+OFFLINE = ("bc", "td3_bc", "iql", "cql")
+ONLINE_CONTINUOUS = ("sac", "td3")
+CONTINUOUS_ONLY = (*ONLINE_CONTINUOUS, "td3_bc", "iql")
 
 
 def spec_for(algo):

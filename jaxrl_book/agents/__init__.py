@@ -9,10 +9,13 @@ from jaxrl_book.settings import MAIN
 from jaxrl_book.agents.a2c import A2CGAE, A2CNStep
 from jaxrl_book.agents.a3c import A3C
 from jaxrl_book.agents.async_q import AsyncNStepQ, AsyncQ, AsyncSARSA
+from jaxrl_book.agents.bc import BC
 from jaxrl_book.agents.c51 import C51
+from jaxrl_book.agents.cql import CQL
 from jaxrl_book.agents.double_dqn import DoubleDQN, DoubleDQNPER
 from jaxrl_book.agents.dqn import DQN
 from jaxrl_book.agents.impala import IMPALA
+from jaxrl_book.agents.iql import IQL
 from jaxrl_book.agents.iqn import IQN
 from jaxrl_book.agents.parts import passes  # noqa: F401  (no chapter loads this part)
 from jaxrl_book.agents.ppo import PPO
@@ -24,6 +27,7 @@ from jaxrl_book.agents.reinforce import REINFORCE
 from jaxrl_book.agents.sac import SAC
 from jaxrl_book.agents.sarsa import SARSA
 from jaxrl_book.agents.td3 import TD3
+from jaxrl_book.agents.td3_bc import TD3BC
 
 ALGORITHMS: dict[str, type[Agent]] = {
     "reinforce": REINFORCE,
@@ -47,6 +51,10 @@ ALGORITHMS: dict[str, type[Agent]] = {
     "iqn": IQN,
     "pqn": PQN,
     "impala": IMPALA,
+    "bc": BC,
+    "td3_bc": TD3BC,
+    "iql": IQL,
+    "cql": CQL,
 }
 # Users may add to `ALGORITHMS`. These are the ones that have presets.
 BUILT_IN = {cls: name for name, cls in ALGORITHMS.items()}
@@ -55,9 +63,12 @@ __all__ = [
     "A2CGAE",
     "A3C",
     "ALGORITHMS",
+    "BC",
     "C51",
+    "CQL",
     "DQN",
     "IMPALA",
+    "IQL",
     "IQN",
     "MAIN",
     "PPO",
@@ -68,6 +79,7 @@ __all__ = [
     "SAC",
     "SARSA",
     "TD3",
+    "TD3BC",
     "A2CNStep",
     "Acted",
     "Agent",

@@ -10,6 +10,7 @@ import pandas as pd
 
 from jaxrl_book.analysis.experiments import Experiment, agent_names, experiments_of
 from jaxrl_book.analysis.statistics import estimate, interquartile_mean
+from jaxrl_book.envs.sources import NO_ENV
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.runs.display import Notify
 from jaxrl_book.runs.saved import SavedRun
@@ -72,8 +73,22 @@ def learning_curves(
     return curves
 
 
+def are_offline(folders: Sequence[RunFolder]) -> bool:
+    return all(folder.read_summary().get("data", {}).get("offline") for folder in folders)
+
+
+def usual_metric(folders: Sequence[RunFolder]) -> str:
+    """An offline run has no training episodes, so it shows the next best thing that it has."""
+    if not are_offline(folders):
+        return "return"
+    if any(folder.evaluations.path.exists() for folder in folders):
+        return "evaluation"
+    return "action_match" if any("action_match" in x.metrics.read() for x in folders) else "loss"
+
+
 def _panel(settings: Experiment) -> str:
-    env = settings["env"]
+    if (env := settings["env"]) == NO_ENV:
+        return settings["data"].name
     return env if isinstance(env, str) and not config.is_custom(env) else "Your environment"
 
 

@@ -19,6 +19,7 @@ from jaxrl_book.analysis.experiments import (
     spelt,
 )
 from jaxrl_book.envs import atari
+from jaxrl_book.envs.sources import NO_ENV, NoEnvironment
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.runs.display import Notify
 from jaxrl_book.runs.saved import SavedRun
@@ -58,8 +59,13 @@ def outcome(summary: dict[str, Any]) -> str:
 
 
 def final_score(summary: dict[str, Any]) -> float | None:
-    """The mean of the final evaluation, or without one of the last training episodes."""
+    """The mean of the final evaluation, or without one of the last training episodes.
+
+    A run with no environment has no return, and scores its match with the held-out actions.
+    """
     score = (summary.get("evaluation") or summary).get("mean_return")
+    if summary.get("environment") == NoEnvironment.DESCRIPTION:
+        score = summary.get("held_out", {}).get("action_match")
     return float(score) if isinstance(score, int | float) else None
 
 
@@ -77,7 +83,10 @@ def read_scores(
         if (mean := final_score(summary)) is None or outcome(summary) != "finished":
             notify(f"{folder.path} {_LEFT_OUT[outcome(summary)]}, so it is left out.")
             continue
-        if not summary.get("evaluation"):
+        if saved["env"] == NO_ENV:
+            notify(f"{folder.path} has no environment, so it scores action_match and not return.")
+            settings["env"] = f"held-out actions of {settings['data'].name}"
+        elif not summary.get("evaluation"):
             notify(f"{folder.path} has no evaluation, so it scores its last training episodes.")
         if folder.read_codec().frames and (parsed := atari.parse_name(saved["env"])):
             settings["env"] = parsed[0]

@@ -79,6 +79,12 @@ class Devices:
             return tree
         return jax.tree.map(lambda x: np.stack([np.asarray(x)] * self.local), tree)
 
+    def put(self, tree: Any) -> Any:
+        """A copy on every device, for an argument that is large and is passed many times."""
+        if self.total == 1 or tree is None:
+            return jax.device_put(tree)
+        return self.compile(lambda tree: tree)(self.replicate(tree))
+
     def first(self, tree: Any) -> Any:
         """One replica, on the first device."""
         if self.total == 1:

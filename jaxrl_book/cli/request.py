@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from jaxrl_book import presets
 from jaxrl_book.agents import ALGORITHMS, Agent
 from jaxrl_book.cli.flags import Parser, add_settings, flag_for, parse_table
+from jaxrl_book.envs.sources import NO_ENV
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.algorithms import agent_class, preset_lookup, split
 from jaxrl_book.runs.options import HEAD, RunOptions
@@ -24,6 +25,8 @@ class Request(NamedTuple):
     agent_class: type[Agent] | None
 
     def require(self, *names: str) -> None:
+        if any("data" in layer for layer in self.layers):  # which can stand in for it
+            self.command.setdefault("env", NO_ENV)
         for name in names:
             if name not in self.command:
                 raise InputError(f"--{name} is required (see --help)")
@@ -91,7 +94,7 @@ def _explain_foreign_flag(word: str, cls: type[Agent] | None, resuming: bool) ->
 
 def _defaults_to_show(cls: type[Agent], command: dict[str, Any]) -> dict[str, Any]:
     lookup = preset_lookup(cls, command.get("preset", "default"))
-    if "env" not in command:
+    if command.get("env", NO_ENV) == NO_ENV:
         return lookup("vector")
     from jaxrl_book.envs import atari, resolve
 

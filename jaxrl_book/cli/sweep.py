@@ -8,6 +8,7 @@ from jaxrl_book.agents import ALGORITHMS, Agent
 from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser
 from jaxrl_book.cli.request import Request, read_request
+from jaxrl_book.envs.sources import NO_ENV
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.display import Display, warn
 from jaxrl_book.runs.options import HEAD, RunOptions
@@ -59,7 +60,8 @@ def main(argv: list[str]) -> None:
         if (path / "sweep.json").exists():
             warn(f"To go on: {resume}")
         raise
-    _print_table(swept.results)
+    has_env = all(member.plan.source.name != NO_ENV for member in swept.finished)
+    _print_table(swept.results, "Final return" if has_env else "Held-out action_match, not return")
     print(f"Saved in {path / 'results.csv'}. For curves: python -m jaxrl_book.plot {again}")
     swept.require_success(resume)
 
@@ -99,7 +101,7 @@ def _takes_a_list(request: Request, name: str) -> bool:
     return any(name in fields_of(cls) and fields_of(cls)[name].takes(tuple) for cls in classes)
 
 
-def _print_table(results: "list[Result]") -> None:
+def _print_table(results: "list[Result]", title: str) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
@@ -107,7 +109,7 @@ def _print_table(results: "list[Result]") -> None:
 
     headings = "seeds", "interquartile mean [95% bootstrap interval]", ""
     columns = (Column(heading, justify="right") for heading in headings)
-    table = Table(Column("setting", overflow="fold"), *columns, title="Final return", box=None)
+    table = Table(Column("setting", overflow="fold"), *columns, title=title, box=None)
     scores = with_intervals([(r.interquartile_mean, r.low, r.high) for r in results])
     for result, score in zip(results, scores, strict=True):
         counts = {"diverged": result.diverged, "failed": result.failed, "cut": result.cut}

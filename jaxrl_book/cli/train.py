@@ -4,18 +4,22 @@ import datetime
 import re
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.cli import process
 from jaxrl_book.cli.flags import Parser, flag_for
 from jaxrl_book.cli.request import Request, read_request
+from jaxrl_book.envs.sources import NO_ENV
 from jaxrl_book.errors import InputError
 from jaxrl_book.runs.algorithms import preset_names
 from jaxrl_book.runs.display import Display, warn
 from jaxrl_book.runs.options import HEAD, RunOptions
 from jaxrl_book.runs.storage.files import unused_path
 from jaxrl_book.settings import parsing
+
+if TYPE_CHECKING:
+    from jaxrl_book.runs.plan import Plan
 
 _CLUSTER = ("coordinator", "num_processes", "process_id")
 _MOST_PROCESSES = 2**16
@@ -56,7 +60,7 @@ def _start(request: Request) -> None:
     _set_up_devices(command, request.layers[0] | request.layers[1])
     preset = command.get("preset", "default")
     plan = make_plan(command["algo"], command["env"], preset, request.layers, warn)
-    out = command.get("out") or _new_folder(plan.algo, command["env"])
+    out = command.get("out") or _new_folder(plan)
     again = _resume_command(out, command)
     launch.start(plan, out, Display(), **_tuning(), command=again)
 
@@ -109,8 +113,11 @@ def _set_up_devices(command: dict[str, Any], settings: dict[str, Any]) -> None:
     join_cluster(coordinator, count, index)
 
 
-def _new_folder(algo: str, env: str) -> Path:
-    stem = re.sub(r"[^\w.-]+", "-", f"{algo}-{env}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
+def _new_folder(plan: "Plan") -> Path:
+    task = plan.source.name
+    if plan.data is not None and task == NO_ENV:
+        task = Path(plan.data.name).stem
+    stem = re.sub(r"[^\w.-]+", "-", f"{plan.algo}-{task}-{datetime.datetime.now():%Y%m%d-%H%M%S}")
     return unused_path(Path("runs"), stem, "")
 
 

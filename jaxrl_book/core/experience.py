@@ -17,6 +17,7 @@ class Experience(abc.ABC):
 
     whole_episodes: ClassVar[bool] = False  # a stream that has ended waits for the next round
     is_asynchronous: ClassVar[bool] = False  # the actors compute the gradients
+    is_offline: ClassVar[bool] = False  # it comes from logged data, and a round is one update
 
     @abc.abstractmethod
     def round_length(self, streams: int, time_limit: int | None) -> int:
@@ -155,6 +156,24 @@ class Replayed(Experience):
     @property
     def spans_rounds(self) -> bool:
         return True
+
+
+@dataclass(frozen=True)
+class Logged(Experience):
+    """`batch_size` windows of `length` steps for each update, sampled uniformly from a data set."""
+
+    length: int
+    batch_size: int
+    is_offline: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        _counts(self, "length", "batch_size")
+
+    def round_length(self, streams: int, time_limit: int | None) -> int:
+        return 1
+
+    def batch_shape(self, streams: int, time_limit: int | None) -> tuple[int, int]:
+        return self.length, self.batch_size
 
 
 def _counts(needs: Any, *names: str, at_least: int = 1) -> None:

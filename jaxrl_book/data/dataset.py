@@ -35,13 +35,14 @@ class Dataset:
     declared: Codec | None
     summary: dict[str, Any]
     notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
     @classmethod
     def of(cls, name: str, columns: Columns) -> "Dataset":
         """It empties `columns` as it goes, so that the data is never in memory twice over."""
         _check(columns)
         arrays, ends = columns.arrays, find_endings(columns)
-        summary, notes = _summary(arrays["rewards"], ends)
+        summary, warnings = _summary(arrays["rewards"], ends)
         has_finals = entries(arrays, "next_observations") or entries(arrays, "final_observations")
         # Without them, a last step that would bootstrap cannot, and lends its own observation.
         gains_row = ends.any if has_finals else ends.terminated
@@ -49,7 +50,7 @@ class Dataset:
         if not is_step.any():
             raise InputError("no step in it has a next observation; add next_observations")
         if left_out := int((~is_step).sum()):
-            notes.append(
+            warnings.append(
                 f"It has no next_observations, so the last step before a time limit or a cut has "
                 f"nothing to bootstrap from. That leaves out {left_out:,} step(s)."
             )
@@ -74,8 +75,8 @@ class Dataset:
         timestep = TimeStep(None, reward, np.roll(last, 1), terminated, last & ~terminated)
         places = np.arange(len(is_step)) if columns.lines is None else columns.lines
         where = with_finals(places.astype(np.int32)), "row" if columns.lines is None else "line"
-        all_notes = (*columns.notes, *ends.notes, *notes)
-        return cls(name, obs, action, timestep, *where, columns.codec, summary, all_notes)
+        words = columns.notes, (*ends.warnings, *warnings)
+        return cls(name, obs, action, timestep, *where, columns.codec, summary, *words)
 
     @functools.cached_property
     def digest(self) -> str:

@@ -18,7 +18,7 @@ class Endings(NamedTuple):
     truncated: np.ndarray
     unended: np.ndarray
     gap: np.ndarray
-    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
     @property
     def any(self) -> np.ndarray:
@@ -32,7 +32,7 @@ def place(columns: Columns, rows: np.ndarray) -> str:
 
 
 def find_endings(columns: Columns) -> Endings:
-    arrays, notes = columns.arrays, []
+    arrays, warnings = columns.arrays, []
     terminated = _flags(columns, "terminals")
     truncated = _flags(columns, "timeouts") & ~terminated
     marked = terminated | truncated
@@ -56,7 +56,7 @@ def find_endings(columns: Columns) -> Endings:
         follows = _next_row_follows(arrays)
         jumps |= ~follows
         if (timed_out := truncated[:-1]).any() and follows[:-1][timed_out].all():
-            notes.append(
+            warnings.append(
                 "At every time limit, next_observations is the next episode's first observation. "
                 "If the system was reset there, log the observation from before the reset."
             )
@@ -64,11 +64,11 @@ def find_endings(columns: Columns) -> Endings:
     gap = jumps & ~marked & ~unended
     for rows, what in ((unended, "episode(s) with no end"), (gap, "gap(s) inside an episode")):
         if rows.any():
-            notes.append(
+            warnings.append(
                 f"It has {rows.sum():,} {what}, the first after {place(columns, rows)}. Learning "
                 f"stops there as at a time limit, and those episodes have no return."
             )
-    return Endings(terminated, truncated, unended, gap, tuple(notes))
+    return Endings(terminated, truncated, unended, gap, tuple(warnings))
 
 
 def _flags(columns: Columns, key: str) -> np.ndarray:

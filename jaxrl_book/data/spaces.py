@@ -14,6 +14,7 @@ from jaxrl_book.envs.infos import MASK
 from jaxrl_book.envs.nesting import Description, leaves_of, nest, split
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
+from jaxrl_book.formatting import significant
 
 if TYPE_CHECKING:
     from jaxrl_book.data.dataset import Dataset
@@ -58,7 +59,26 @@ def infer_codec(data: "Dataset", action_bounds: Sequence[float] | None) -> Codec
     return Codec.of(observation, spaces.Box(np.float32(low), np.float32(high)), None)
 
 
-def encode_obs(data: "Dataset", codec: Codec, rows: slice = slice(None)) -> Any:
+def actions_in_words(codec: Codec) -> str:
+    """Of one that `infer_codec` made."""
+    space = codec.action
+    if space["type"] == "Box":
+        pairs = zip(space["low"], space["high"], strict=True)
+        ranges = ", ".join(f"{significant(low)} to {significant(high)}" for low, high in pairs)
+        return f"The policy keeps to the range of the logged actions: {ranges}."
+    pairs = zip(space["start"], space["sizes"], strict=True)
+    ranges = ", ".join(f"{start} to {start + size - 1}" for start, size in pairs)
+    return f"The actions are whole numbers, so they are taken as choices, from {ranges}."
+
+
+def check(data: "Dataset", codec: Codec) -> None:
+    """Refuse data that does not fit the spaces, without encoding all of its observations."""
+    encode_actions(data, codec)
+    extremes = {entry: np.stack([x.min(0), x.max(0)]) for entry, x in data.obs.items()}
+    encode_obs(dataclasses.replace(data, obs=extremes), codec)
+
+
+def encode_obs(data: "Dataset", codec: Codec, rows: Any = slice(None)) -> Any:
     codec = as_shown(codec)
     leaves = [x[rows] for x in _in_order("observations", data, data.obs, codec.observation)]
     if leaves[0].dtype == np.float32 and leaves[0].shape[1:] == codec.plain_shape:

@@ -12,7 +12,15 @@ from jaxrl_book.envs.jax.gymnax import Gymnax, make_gymnax
 from jaxrl_book.envs.jax.lazy_imports import import_gymnax
 from jaxrl_book.envs.jax.protocol import JaxEnv
 from jaxrl_book.envs.options import EnvOptions
-from jaxrl_book.envs.sources import AtariSource, CompiledSource, EnvpoolSource, Source
+from jaxrl_book.envs.sources import (
+    NO_ENV,
+    AtariSource,
+    CompiledSource,
+    EnvpoolSource,
+    NoEnvironment,
+    Source,
+)
+from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError, unknown
 from jaxrl_book.importing import import_module
 
@@ -80,6 +88,13 @@ def resolve(
     if options.env_processes and source.backend != "gymnasium":
         raise InputError(f"env_processes is for gymnasium, and has no effect on {source.backend}")
     return source
+
+
+def without_environment(spaces: Codec, options: EnvOptions) -> Source:
+    for name in (name for name in SETTINGS if name not in ("obs_axes", "action_masks")):
+        if getattr(options, name) != getattr(EnvOptions, name):
+            raise InputError(f"{name} has no effect without an env")
+    return NoEnvironment(NO_ENV, "none", spaces, options=options)
 
 
 def _is_the_users(name: str) -> bool:

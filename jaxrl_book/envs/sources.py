@@ -15,6 +15,9 @@ from jaxrl_book.envs.jax.compiled import CompiledEnv, Stepped
 from jaxrl_book.envs.obs_options import EnvInfo
 from jaxrl_book.envs.options import EnvOptions
 from jaxrl_book.envs.spaces import Codec
+from jaxrl_book.errors import InputError
+
+NO_ENV = "none"  # the name of a `NoEnvironment`
 
 
 @dataclasses.dataclass(eq=False)
@@ -177,6 +180,23 @@ class CompiledSource(InspectedSource):
         if render and self.twin is not None:
             return self.twin._make(seeds, actors, render)
         return Stepped(self.env, seeds)
+
+
+@dataclasses.dataclass(eq=False)
+class NoEnvironment(InspectedSource):
+    """For a run on logged data alone, which has the data's `spaces`."""
+
+    spaces: Codec
+    DESCRIPTION: ClassVar[str] = "no environment"
+
+    def _inspect(self) -> EnvInfo:
+        return EnvInfo(self.spaces, NO_ENV, {})
+
+    def _make(self, seeds: list[int], actors: int, render: bool) -> HostEnv:
+        raise InputError("this run has no environment to play in; give --env, or env= to load")
+
+    def describe(self) -> str:
+        return self.DESCRIPTION
 
 
 def _threads(actors: int) -> int:

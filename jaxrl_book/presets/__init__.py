@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl_book.core.spec import Continuous, Spec
+from jaxrl_book.presets.offline import OFFLINE
 from jaxrl_book.presets.paper import PAPER
 from jaxrl_book.presets.plain import Table
 from jaxrl_book.presets.quick import ATARI_100K_C51, FAST_C51, GPU_C51
@@ -14,6 +15,7 @@ from jaxrl_book.presets.reference import PARALLEL_PPO, REFERENCE
 from jaxrl_book.presets.tuned import ANY_UNITS, TUNED
 from jaxrl_book.settings.parsing import canonical
 
+DEFAULTS = TUNED | OFFLINE
 # Each named preset, for the algorithms that have it.
 NAMED: dict[str, dict[str, Table]] = {
     "reference": REFERENCE,
@@ -41,8 +43,8 @@ def names(algo: str) -> list[str]:
 def lookup(algo: str, preset: str, family: str) -> dict[str, Any]:
     """Agent and run settings together. A named preset is the same on every environment."""
     if canonical(preset) == "default":
-        start = TUNED[algo]["vector"] if family == "continuous" else {}
-        return ({} if family == "atari" else ANY_UNITS) | start | TUNED[algo].get(family, {})
+        start = DEFAULTS[algo]["vector"] if family == "continuous" else {}
+        return ({} if family == "atari" else ANY_UNITS) | start | DEFAULTS[algo].get(family, {})
     return dict(NAMED[canonical(preset)][algo])
 
 

@@ -8,6 +8,7 @@ import jax
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend.devices import Devices
 from jaxrl_book.core.state import TrainState
+from jaxrl_book.data.dataset import Dataset
 from jaxrl_book.envs.sources import CompiledSource, Source
 from jaxrl_book.runners.abstract_shapes import AbstractShapes, abstract_shapes
 from jaxrl_book.runners.learn_step import LearnStep
@@ -15,7 +16,10 @@ from jaxrl_book.runners.learn_step import LearnStep
 
 @dataclass(frozen=True)
 class Layout:
-    """How a run is spread out. `num_envs` is per actor, and `actors` and `devices` per process."""
+    """How a run is spread out. `num_envs` is per actor, and `actors` and `devices` per process.
+
+    A run that `is_offline` learns from its `data` alone, less the share that is `held_out`.
+    """
 
     source: Source
     num_envs: int
@@ -24,18 +28,21 @@ class Layout:
     max_lag: int = 0
     replay_on: str = "auto"
     start: Callable[[TrainState], TrainState] | None = None
+    data: Dataset | None = None
+    held_out: float = 0.0
+    is_offline: bool = False
     _abstract_shapes: dict[int, tuple[Agent, AbstractShapes]] = field(
         default_factory=dict, compare=False
     )
 
     @property
     def is_compiled(self) -> bool:
-        return isinstance(self.source, CompiledSource)
+        return self.is_offline or isinstance(self.source, CompiledSource)
 
     @property
     def streams(self) -> int:
-        """The environments of one process."""
-        return self.num_envs * (self.actors or 1)
+        """The environments of one process. Offline, each device counts as one."""
+        return self.devices if self.is_offline else self.num_envs * (self.actors or 1)
 
     def learner(self, agent: Agent) -> LearnStep:
         spec, devices = self.source.codec.spec, Devices(self.devices)

@@ -1,7 +1,7 @@
 """The learn step that all runners share: add, sample, update, re-prioritise."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +17,7 @@ from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.replay.buffer import Replay, ReplayState, SampledSlots
+from jaxrl_book.replay.logged import LoggedSteps, joined
 from jaxrl_book.runners.faults import Fault
 
 
@@ -46,6 +47,9 @@ class LearnStep:
 
     Its `buffer_state`, kept between rounds for each stream, is replay, the last step of the last
     rollout, or None. With `obs_on_host`, that replay lacks its observations.
+
+    Any logged `data` gives half of each batch from replay. A program takes it as an argument and
+    calls `with_data`, because the compiler would otherwise copy it into the program.
     """
 
     spec: Spec
@@ -54,6 +58,10 @@ class LearnStep:
     axis_name: str | None = None
     obs_on_host: bool = False
     start: Callable[[TrainState], TrainState] | None = None  # puts trained weights in a new state
+    data: LoggedSteps | None = field(default=None, compare=False)
+
+    def with_data(self, data: LoggedSteps | None) -> "LearnStep":
+        return replace(self, data=data)
 
     @property
     def local_streams(self) -> int:
@@ -64,7 +72,7 @@ class LearnStep:
         return agent.experience.round_length(self.streams, self.spec.time_limit)
 
     def check(self, agent: Agent) -> None:
-        kinds = "a property: Rollouts, Replayed or Episodes"
+        kinds = "a property: Rollouts, Replayed, Episodes or Logged"
         require("experience", agent.experience, Experience, kinds)
         agent.check(self.spec)
         if self.streams % self.shards:
@@ -72,10 +80,10 @@ class LearnStep:
                 f"{self.streams} environment(s) cannot be shared equally by {self.shards} devices; "
                 f"change num_envs"
             )
-        if needs := agent.experience.replay:
+        if agent.experience.replay:
             self.replay(agent)
-            if needs.batch_size % self.shards:
-                raise InputError(f"batch_size must be a multiple of the {self.shards} devices")
+        if agent.experience.batch_shape(self.streams, self.spec.time_limit)[1] % self.shards:
+            raise InputError(f"batch_size must be a multiple of the {self.shards} devices")
 
     def init(self, agent: Agent, key: jax.Array) -> LearnerState:
         init_key, key = jax.random.split(key)
@@ -83,7 +91,10 @@ class LearnStep:
         no_step = jax.tree.map(lambda x: jnp.stack([x, x]), TimeStep.blank(self.spec, 1))
         train = agent.init(init_key, self.spec)
         train = agent.update_moments(train, Trajectory(no_step, self.spec.zero_action(1, 1)))
-        train = self.start(train) if self.start else train
+        if self.start:  # whose weights need the normalisers that they were trained with
+            train = self.start(train)
+        elif self.data is not None:
+            train = _having_seen(self.data, agent, train)
         return LearnerState(train, key, jnp.int32(0), Fault.none())
 
     def blank_trajectory(self, agent: Agent, train: TrainState, length: int) -> Trajectory:
@@ -126,7 +137,7 @@ class LearnStep:
         batch, buffer_state = on_policy_batch(trajectory, buffer_state)
         # Update first, so that the loss sees the normalisers that the actor saw.
         key, update_key = jax.random.split(state.key)
-        train, info = self._update(agent, state.train, batch, update_key)
+        train, info = self.update(agent, state.train, batch, update_key)
         train = agent.observe(train, trajectory, self.axis_name)
         fault = fault.check_loss(info.metrics["loss"], train.steps)
         return (
@@ -187,9 +198,10 @@ class LearnStep:
                 sampled, spans = self._sample(agent, state.train, current, sample_key), None
             else:
                 sampled, spans = jax.tree.map(lambda x: x[index], fetched)
-            batch = replay.batch(current, sampled, spans)
-            train, info = self._update(agent, state.train, batch, update_key, replay.needs.reuse)
-            current = replay.reprioritize(current, sampled.slots, info.priorities)
+            batch = self._with_logged(agent, replay.batch(current, sampled, spans), sample_key)
+            train, info = self.update(agent, state.train, batch, update_key, replay.needs.reuse)
+            own = jax.tree.map(lambda x: x[: len(sampled.weight)], info.priorities)
+            current = replay.reprioritize(current, sampled.slots, own)
             fault = state.fault.check_loss(info.metrics["loss"], train.steps)
             state = state.replace(train=train, key=key, fault=fault)
             return state, _priorities(current), totals.add(info.metrics)
@@ -214,12 +226,25 @@ class LearnStep:
         self, agent: Agent, train: TrainState, buffer_state: ReplayState, key: jax.Array
     ) -> SampledSlots:
         replay = self.replay(agent)
-        size = replay.needs.batch_size // self.shards
+        size = replay.needs.batch_size // self.shards - self._logged_per_batch(agent)
         return replay.sample_slots(
             buffer_state, self.own_key(key), size, agent.progress(train), self.axis_name
         )
 
-    def _update(
+    def _logged_per_batch(self, agent: Agent) -> int:
+        return 0 if self.data is None else self.replay(agent).needs.batch_size // self.shards // 2
+
+    def _with_logged(self, agent: Agent, batch: Batch, sample_key: jax.Array) -> Batch:
+        """A logged sequence starts from the agent's initial memory, as none was stored with it."""
+        if self.data is None:
+            return batch
+        key = jax.random.fold_in(self.own_key(sample_key), 2**31 - 1)  # apart from replay's
+        size = self._logged_per_batch(agent)
+        logged = self.data.sample(key, len(batch.trajectory.action), size)
+        carry = agent.initial_carry(self.spec, size) if batch.trajectory.carry else {}
+        return joined(batch, logged.replace(carry=carry))
+
+    def update(
         self, agent: Agent, train: TrainState, batch: Batch, key: jax.Array, times: int = 1
     ) -> tuple[TrainState, Info]:
         batch = prepared(agent, batch, self.own_key(key))
@@ -231,6 +256,17 @@ class LearnStep:
             return update(train, key)
         train, infos = jax.lax.scan(update, train, jax.random.split(key, times))
         return train, jax.tree.map(lambda x: x[-1], infos)
+
+
+def _having_seen(data: LoggedSteps, agent: Agent, train: TrainState) -> TrainState:
+    """The state with all the data in its normalisers, and its clocks as they were."""
+    first_rows, length = data.in_pieces()
+
+    def observe(train: TrainState, rows: jax.Array) -> tuple[TrainState, None]:
+        seen = agent.observe(train, data.windows(rows, length))
+        return seen.replace(steps=train.steps, since_target_sync=train.since_target_sync), None
+
+    return jax.lax.scan(observe, train, first_rows)[0]
 
 
 def prepared(agent: Agent, batch: Batch, update_key: jax.Array) -> Batch:

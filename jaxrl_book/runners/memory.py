@@ -1,9 +1,13 @@
 """How much memory a run needs, and where its replay must live for that."""
 
+import jax
+
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend import memory_budget, platform
 from jaxrl_book.backend.footprint import size_of
+from jaxrl_book.core.stream import TimeStep
 from jaxrl_book.envs.sources import CompiledSource
+from jaxrl_book.errors import InputError
 from jaxrl_book.replay import frames
 from jaxrl_book.runners.compiled.runner import LOG_BYTES
 from jaxrl_book.runners.host.host_replay import SLICES_AHEAD
@@ -16,6 +20,15 @@ def require_enough(layout: Layout, agent: Agent) -> None:
         on_host * layout.devices, layout.streams * layout.source.host_bytes_per_stream
     )
     memory_budget.require_on_device(footprint(layout, agent, bool(on_host)), layout.devices)
+    if layout.data is not None:
+        row = jax.eval_shape(lambda: TimeStep.blank(layout.source.codec.spec, 1))
+        size = size_of(row) * len(layout.data.places) + size_of(layout.data.action)
+        free = memory_budget.free_on_device(layout.devices)
+        if size > (left := free - footprint(layout, agent, bool(on_host)).total):
+            raise InputError(
+                f"the data needs {size / 1e9:,.3g} GB of {platform.name()} memory, and the run "
+                f"leaves only {left / 1e9:,.3g} GB; use a part of it"
+            )
 
 
 def footprint(layout: Layout, agent: Agent, obs_on_host: bool = False) -> memory_budget.Footprint:

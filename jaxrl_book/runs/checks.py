@@ -11,18 +11,20 @@ from jaxrl_book.errors import InputError
 from jaxrl_book.runners.abstract_shapes import heeds_masks
 from jaxrl_book.runners.checks import check_layout
 from jaxrl_book.runners.layout import Layout
+from jaxrl_book.runs import held_out, logged
 from jaxrl_book.runs.storage.folder import METRIC_COLUMNS
 
 if TYPE_CHECKING:
     from jaxrl_book.runs.plan import Plan
 
-_RESERVED_COLUMNS = {*METRIC_COLUMNS, "policy_lag", "actor_wait", "learner_wait"}
+_RESERVED_COLUMNS = {*METRIC_COLUMNS, *held_out.COLUMNS, "policy_lag", "actor_wait", "learner_wait"}
 
 
 def check(plan: "Plan") -> None:
     agent, options, layout = plan.agent, plan.options, plan.layout
     if any(np.ndim(leaf) for leaf in jax.tree.leaves(agent)):
         raise InputError("a run takes one value for each setting; for several, use sweep")
+    logged.check(plan)
     threaded = bool(options.actors) and not layout.is_compiled
     if options.lockstep and not options.actors:
         raise InputError("lockstep has no effect without actors")
@@ -33,7 +35,7 @@ def check(plan: "Plan") -> None:
     if options.keep_checkpoints < 2 <= jax.process_count():
         raise InputError("a cluster needs keep_checkpoints of 2, to have one that all share")
     options.eval_selection.check(plan.source.codec.spec)
-    if options.eval_every:
+    if options.eval_every and not layout.is_offline:
         plan.source.require_separate_copies()
     check_layout(layout, agent)
     if taken := _RESERVED_COLUMNS.intersection(layout.abstract_shapes(agent).metric_names):

@@ -9,9 +9,9 @@ from jaxrl_book.runs.storage.folder import RunFolder
 def diagnosis_of(plan: Plan, folder: RunFolder) -> str | None:
     """None if nothing is clearly wrong, if the user's rule stopped it, or if its log is gone."""
     summary, episodes = folder.read_summary(), folder.episodes.read()
-    if "stopped_by" in summary or not episodes:
+    if "stopped_by" in summary or not episodes or plan.layout.is_offline:
         return None
-    evaluation = summary.get("evaluation")
+    evaluation = summary.get("evaluation") or {}
     curve = episodes["env_steps"], episodes["return"], summary["env_steps"]
-    greedy = evaluation["returns"] if evaluation and plan.options.eval_selection == GREEDY else ()
+    greedy = evaluation.get("returns", ()) if plan.options.eval_selection == GREEDY else ()
     return diagnose(*curve, greedy, plan.options.init_from is not None)

@@ -9,9 +9,11 @@ import jax
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend import hardware
 from jaxrl_book.backend.cluster import process_number
+from jaxrl_book.data.reading import IN_PYTHON
 from jaxrl_book.errors import InputError
 from jaxrl_book.formatting import significant
 from jaxrl_book.runners.evaluation import cut_notice
+from jaxrl_book.runs import held_out, logged
 from jaxrl_book.runs.algorithms import split
 from jaxrl_book.runs.display import Display, describe_evaluation, warn
 from jaxrl_book.runs.finished import diagnosis_of
@@ -73,7 +75,7 @@ def resume(
     trust: bool = False,
 ) -> Plan:
     folder = own_folder(path)
-    saved, changes = SavedRun(folder, trust), dict(changes)
+    saved, given_data, changes = SavedRun(folder, trust), changes.get("data"), logged.named(changes)
     agent, options = saved.agent_and_options(agent, changes.pop("env_kwargs", None))
     changes = {name: x for name, x in saved.edits.items() if name in _MAY_CHANGE} | changes
     for_agent, for_run = split(type(agent), changes)
@@ -90,7 +92,9 @@ def resume(
     agent, resumed = agent.replace(**for_agent), options.replace(**for_run)
     if agent.horizon is None:
         agent = agent.replace(horizon=resumed.steps)
-    plan = Plan(agent, resumed, source, saved.settings["preset"])
+    saved.require_same_data(data := logged.read_data(resumed, given_data))
+    resumed = resumed.replace(data=data.name) if data else resumed
+    plan = Plan(agent, resumed, source, saved.settings["preset"], data=data)
     plan.check()
     once_checked(plan)
     with locked(folder.path):
@@ -127,6 +131,8 @@ def _call(plan: Plan, path: str | Path, *changes: str) -> str:
     again: list[str] = [name for name in ("env", "env_kwargs") if name in marked]
     if marked - set(again):
         again.insert(0, "agent")
+    if saved["data"] == IN_PYTHON:
+        again.append("data")
     arguments = [repr(str(RunFolder(path).path)), *(f"{name}={name}" for name in again), *changes]
     advice = f"jaxrl_book.resume({', '.join(arguments)})"
     return f"{advice}, with the same {' and '.join(again)} as before" if again else advice
@@ -137,9 +143,12 @@ def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
     spread = f"{options.num_envs} environment(s)"
     if options.actors:
         spread = f"{options.actors} actor(s) with {spread} each"
-    display.say(f"{type(plan.agent).__name__}, {plan.preset} preset, on {plan.source.describe()}")
+    work, place = f"steps, {spread}", f"on {plan.source.describe()}"
+    if plan.layout.is_offline:
+        work, place = "updates", f"offline, with {plan.source.describe()} to evaluate in"
+    display.say(f"{type(plan.agent).__name__}, {plan.preset} preset, {place}")
     display.say(
-        f"{options.steps:,} steps, {spread}, seed {options.seed}, "
+        f"{options.steps:,} {work}, seed {options.seed}, "
         f"{hardware.describe(options.devices)}. Writing to {folder.path}"
     )
     if plan.start:
@@ -152,19 +161,26 @@ def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
 
 def _report(plan: Plan, path: str | Path, display: Display, command: str | None) -> None:
     folder = own_folder(path)
-    summary = folder.read_summary()
+    summary, is_offline = folder.read_summary(), plan.layout.is_offline
     if "stopped_by" in summary:
         display.say(f"Stopped by {summary['stopped_by']}.")
     display.say(
-        f"Took {summary['env_steps']:,} steps in {summary['wall_seconds']:,.0f} s, of which "
-        f"{summary['compile_seconds']:.0f} s went on compiling."
+        f"Took {summary['env_steps']:,} {'updates' if is_offline else 'steps'} in "
+        f"{summary['wall_seconds']:,.0f} s, of which {summary['compile_seconds']:.0f} s went on "
+        f"compiling."
     )
     if evaluation := summary["evaluation"]:
         line, *infos = describe_evaluation(evaluation, plan.options.eval_selection)
         display.say("\n".join([f"Evaluation: mean return {line}.", *infos]))
         if notice := cut_notice(evaluation):
             warn(notice)
-    if (best := summary.get("best_evaluation")) and best["env_steps"] != summary["env_steps"]:
+        if (of_data := summary.get("data", {}).get("mean_return")) is not None:
+            display.say(f"The data's own mean return is {significant(of_data)}.")
+    if "held_out" in summary:
+        display.say(held_out.in_words(summary["held_out"], plan.source.codec.spec.action))
+    # Choosing a checkpoint by its return takes the very trials that an offline run does without.
+    best = None if is_offline else summary.get("best_evaluation")
+    if best and best["env_steps"] != summary["env_steps"]:
         display.say(
             f"The best evaluation was {significant(best['mean_return'])}, at step "
             f"{best['env_steps']:,}. For that policy, give --checkpoint best."
@@ -172,7 +188,7 @@ def _report(plan: Plan, path: str | Path, display: Display, command: str | None)
     display.say(f"The run's files are in {folder.path}")
     episodes = folder.episodes.read()
     curve = episodes["env_steps"], episodes["return"], summary["env_steps"]
-    if "stopped_by" in summary:
+    if "stopped_by" in summary or is_offline:
         return
     if problem := diagnosis_of(plan, folder):
         display.say(problem)

@@ -2,8 +2,10 @@
 
 from typing import Any, Literal
 
+from jaxrl_book.data.dataset import Dataset
+from jaxrl_book.data.spaces import infer_codec
 from jaxrl_book.envs import resolve
-from jaxrl_book.envs.sources import Source
+from jaxrl_book.envs.sources import NO_ENV, Source
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 from jaxrl_book.runners.evaluation import ActionSelection
@@ -17,7 +19,10 @@ MOST_EPISODES = 10**6
 
 class _Main(Settings, group=MAIN):
     steps: int = setting(
-        500_000, "Agent steps, summed over all environments.", at_least=1, at_most=2**60
+        500_000,
+        "Agent steps, summed over all environments; offline, updates.",
+        at_least=1,
+        at_most=2**60,
     )
     seed: int = setting(0, "Seed of everything random.", at_least=0)
     num_envs: int = setting(
@@ -48,6 +53,30 @@ class _Environment(Settings, group="Environment"):
     )
     life_loss: bool | None = setting(
         None, "Atari: a lost life ends the episode, for learning only. none is true."
+    )
+
+
+class _Data(Settings, group="Logged data"):
+    data: str | None = setting(
+        None, "Steps to learn from: .npz, .hdf5, .csv, .parquet, or a data set of Minari's."
+    )
+    data_columns: dict[str, Any] | None = setting(
+        None,
+        "A table's own names for its columns, such as observations=angle,speed actions=torque.",
+        needs={"data": (...,)},
+    )
+    action_bounds: tuple[float, ...] | None = setting(
+        None,
+        "With no env: actions are real numbers from LOW,HIGH, or a pair for each. none takes "
+        "whole numbers as choices, and otherwise the range of the data.",
+        needs={"data": (...,)},
+    )
+    hold_out: float | None = setting(
+        None,
+        "Share of the episodes that only judge an offline agent. none is 0.1 with no env, else 0.",
+        at_least=0,
+        at_most=0.5,
+        needs={"data": (...,)},
     )
 
 
@@ -114,7 +143,7 @@ class _Evaluation(Settings, group="Evaluation"):
     )
 
 
-class RunOptions(_Main, _Environment, _Parallelism, _Files, _Evaluation):
+class RunOptions(_Main, _Environment, _Data, _Parallelism, _Files, _Evaluation):
     def validate(self) -> None:
         if taken := {"env_steps", "return", "length"} & set(self.info_keys):
             raise InputError(f"episodes.csv has its own {min(taken)!r}; rename it in info")
@@ -134,6 +163,7 @@ class RunOptions(_Main, _Environment, _Parallelism, _Files, _Evaluation):
 # What may differ when a run is resumed, besides the agent's horizon.
 RESUMABLE = (
     "steps",
+    "data",  # its place, and not its contents
     "devices",
     "replay_on",
     "env_processes",
@@ -163,10 +193,17 @@ def resolve_env(
     threaded: bool = False,
     notify: Notify = lambda _: None,
     saved: Codec | None = None,
+    data: Dataset | None = None,
 ) -> Source:
-    """A `saved` run reads its observations as it always did."""
+    """A `saved` run reads its observations as it always did. `data` can stand in for an `env`."""
     if config.is_custom(env):
         raise InputError("this run's environment was given in Python; pass it again as env=")
     chosen = {name: getattr(options, name) for name in resolve.SETTINGS}
     env_options = resolve.EnvOptions(**chosen, threaded=threaded, saved=saved)
-    return resolve.resolve(env, env_options, notify)
+    if not (env is None or (isinstance(env, str) and env == NO_ENV)):
+        return resolve.resolve(env, env_options, notify)
+    if saved is not None:
+        return resolve.without_environment(saved, env_options)
+    if data is None:
+        raise InputError("env must be given, unless an offline agent has data to learn from")
+    return resolve.without_environment(infer_codec(data, options.action_bounds), env_options)

@@ -13,13 +13,14 @@ from jaxrl_book import presets
 from jaxrl_book.agents import BUILT_IN, Agent
 from jaxrl_book.backend import hardware
 from jaxrl_book.core.experience import Experience
+from jaxrl_book.data.dataset import Dataset
 from jaxrl_book.envs import obs_options
 from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import require
 from jaxrl_book.fingerprints import fingerprint
 from jaxrl_book.runners.layout import Layout
 from jaxrl_book.runners.memory import describe_replay
-from jaxrl_book.runs import checks
+from jaxrl_book.runs import checks, logged
 from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.display import Notify
 from jaxrl_book.runs.options import RESUMABLE, RunOptions, resolve_env, setting_groups
@@ -45,6 +46,7 @@ class Plan:
     start: TrainedStart | None = None
     chosen: frozenset[str] | None = None
     notes: tuple[str, ...] = ()
+    data: Dataset | None = None
 
     @property
     def algo(self) -> str:
@@ -54,7 +56,9 @@ class Plan:
     def layout(self) -> Layout:
         o = self.options
         lag = 0 if o.lockstep else o.max_lag
-        return Layout(self.source, o.num_envs, o.actors, o.devices, lag, o.replay_on, self.start)
+        spread = o.num_envs, o.actors, o.devices, lag, o.replay_on
+        of_data = self.data, o.hold_out or 0.0, self.agent.experience.is_offline
+        return Layout(self.source, *spread, self.start, *of_data)
 
     def with_trained_start(self, start: TrainedStart | None = None) -> "Plan":
         """For a run with no checkpoint yet: read what `init_from` names, and check that it fits."""
@@ -63,6 +67,7 @@ class Plan:
         start = start or TrainedStart.of_folder(path, self.options.init_checkpoint)
         chosen = self.agent.in_effect() if self.chosen is None else self.chosen
         agent, source = start.adapt(self.agent, self.source, chosen)
+        logged.require_like_bounds(start, source)
         notes = self.notes + _describe_changes("As in the trained run", self.agent, agent)
         return dataclasses.replace(self, agent=agent, source=source, start=start, notes=notes)
 
@@ -94,6 +99,8 @@ class Plan:
         remember_as_own(settings)
         fingerprints = {name: fingerprint(thing) for name, thing in objects.items()}
         old_digests = {name: migrate.digest_in_0_2_0(thing) for name, thing in objects.items()}
+        if self.data is not None:
+            fingerprints["data"] = logged.fingerprint_of(self.data)
         origin = Origin(settings, fingerprints, old_digests, self.source.identity, {})
         folder.write_setup(self.source.codec, origin, setting_groups(type(self.agent)))
 
@@ -104,7 +111,7 @@ class Plan:
 
     def warnings(self) -> list[str]:
         """Settings that are allowed, but will not do what they seem to."""
-        agent, found = self.agent, self.source.warnings()
+        agent, found = self.agent, self.source.warnings() + logged.warnings(self)
         stalls = isinstance(agent.optimizer, str) and agent.final_rate_fraction == 0
         if stalls and agent.horizon is not None and agent.horizon < self.options.steps:
             found.append(
@@ -117,7 +124,7 @@ class Plan:
 
     def notices(self) -> list[str]:
         needs = self.agent.experience.replay
-        notices = [describe_replay(self.layout, self.agent), *self.notes]
+        notices = [*logged.notices(self), describe_replay(self.layout, self.agent), *self.notes]
         notices += obs_options.in_words(self.source.codec)
         if self.options.lockstep:
             notices.append(hardware.unrepeatable_kernels())
@@ -154,16 +161,20 @@ def make_plan(
     require("agent", agent, str | Agent, "a name, or an instance such as DQN()")
     cls = agent_class(agent) if isinstance(agent, str) else type(agent)
     own = {} if isinstance(agent, str) else agent.given()
+    given_data = {name: x for layer in layers for name, x in layer.items()}.get("data")
+    layers = [logged.named(layer) for layer in layers]
     agent_layers, run_layers = zip(*(split(cls, layer) for layer in (own, *layers)), strict=True)
     # Before the environment, which is slow to load.
     given_layers = [cls.check_each(layer) for layer in agent_layers]
     given = {name: value for layer in given_layers for name, value in layer.items()}
     experience = (cls() if isinstance(agent, str) else agent).experience
-    require("experience", experience, Experience, "a property: Rollouts, Replayed or Episodes")
+    kinds = "a property: Rollouts, Replayed, Episodes or Logged"
+    require("experience", experience, Experience, kinds)
     asynchronous = experience.is_asynchronous
     asked = RunOptions.layered({"actors": 1} if asynchronous else {}, *run_layers)
     preset_for = preset_lookup(cls, preset)
-    source = source or resolve_env(env, asked, bool(asked.actors) and not asynchronous, notify)
+    data, threaded = logged.read_data(asked, given_data), bool(asked.actors) and not asynchronous
+    source = source or resolve_env(env, asked, threaded, notify, data=data)
 
     family = presets.family(source.codec.spec)
     agent_defaults, run_defaults = split(cls, preset_for(family))
@@ -186,12 +197,18 @@ def make_plan(
         notes += (f"The preset's {name} is {to_text(value)} here, {reason}.",)
     resolved = cls.layered(derived, *agent_layers, preset=agent_defaults)
     chosen = frozenset().union(*(chosen_in(x, resolved, agent_defaults) for x in given_layers))
+    if data is not None:
+        options = options.replace(data=data.name)
+    if data is not None and resolved.experience.is_offline:
+        options = options.replace(
+            num_envs=asked.num_envs, **logged.offline_defaults(options, source)
+        )
     if resolved.horizon is None:
         resolved = resolved.replace(horizon=options.steps)
     if options.init_from is not None:
         fresh, resolved = resolved, resolved.replace(**resolved.for_trained_weights(chosen))
         notes += _describe_changes("Because the weights are trained", fresh, resolved)
-    return Plan(resolved, options, source, canonical(preset), chosen=chosen, notes=notes)
+    return Plan(resolved, options, source, canonical(preset), chosen=chosen, notes=notes, data=data)
 
 
 def chosen_in(layer: Layer, agent: Agent, preset: Layer) -> set[str]:

@@ -5,14 +5,17 @@ import functools
 import importlib.metadata
 import platform
 import time
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxrl_book.core.state import Policy
 from jaxrl_book.runners.base import Report, Snapshot
 from jaxrl_book.runners.episodes import Episode
 from jaxrl_book.runners.evaluation import Played
+from jaxrl_book.runs.held_out import HeldOut
 from jaxrl_book.runs.plan import Plan
 from jaxrl_book.runs.storage.checkpoints import Checkpoint
 from jaxrl_book.runs.storage.files import FORMAT_VERSION
@@ -64,6 +67,9 @@ class Recorder:
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         self._last_row = self.steps, time.monotonic()
         self._is_row_due = False
+        self._held_out = None
+        if plan.data is not None and plan.options.hold_out:
+            self._held_out = HeldOut(plan.data, plan.source.codec, plan.options.hold_out)
         self._board: Any = None
         if plan.options.tensorboard:
             from tensorboardX import SummaryWriter
@@ -148,10 +154,24 @@ class Recorder:
         for name, total_and_count in report.metrics.items():
             self._sums[name] += total_and_count
 
-    def row_if_due(self) -> dict[str, float] | None:
+    def row_if_due(self, snapshot: Callable[[], Snapshot]) -> dict[str, float] | None:
         """Write the next row of `metrics.csv`, if it is time."""
         is_due = (self._is_row_due or self.done) and self.steps > self._last_row[0]
-        return self._write_row() if is_due else None
+        if not is_due:
+            return None
+        if self._held_out is None:
+            return self._write_row({})
+        return self._write_row(
+            self._held_out.measure(self.plan.agent, snapshot().learner.train.policy)
+        )
+
+    def finish(self, policy: Policy, played: Played | None) -> None:
+        """With what the final `policy` scored."""
+        scores = {"evaluation": played.summary() if played else None}
+        if (held_out := self._held_out) is not None:
+            matches = held_out.measure(self.plan.agent, policy)
+            scores["held_out"] = {"episodes": held_out.episodes, **matches}
+        self.summarize("finished", **scores)
 
     def save(self, snapshot: Snapshot, for_evaluation: bool = False) -> None:
         """An evaluation needs only the policy, so it does not pay for writing replay."""
@@ -183,6 +203,8 @@ class Recorder:
             more["stopped_by"] = self.stopped_by
         if best := self.folder.checkpoints.best():
             more["best_evaluation"] = {"env_steps": best[0], "mean_return": best[1]}
+        if self.plan.data is not None:
+            more["data"] = self.plan.data.summary | {"offline": self.plan.layout.is_offline}
         devices = jax.local_devices()[: self.plan.options.devices]
         self.folder.write_summary(
             {
@@ -211,12 +233,13 @@ class Recorder:
     def _wall_seconds(self) -> float:
         return time.monotonic() - self._origin
 
-    def _write_row(self) -> dict[str, float]:
+    def _write_row(self, more: dict[str, float]) -> dict[str, float]:
         now, (steps_before, then) = time.monotonic(), self._last_row
         speed = (self.steps - steps_before) / (now - then)
         head = self.steps, self.counters["updates"], now - self._origin, speed
         row = dict(zip(METRIC_COLUMNS, (*head, self._episodes.rows, self.mean_return), strict=True))
         row |= {name: float(s / n) if n else float("nan") for name, (s, n) in self._sums.items()}
+        row |= more
         self._metrics.append([row])
         self._sums.clear()
         self._last_row = self.steps, now

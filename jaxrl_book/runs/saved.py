@@ -1,10 +1,13 @@
 """The settings, agent and environment that a run folder was trained with."""
 
+import dataclasses
 from typing import Any
 
 from jaxrl_book.agents import BUILT_IN, Agent
+from jaxrl_book.core.spec import Continuous, Discrete
+from jaxrl_book.data.dataset import Dataset
 from jaxrl_book.envs import atari
-from jaxrl_book.envs.sources import Source
+from jaxrl_book.envs.sources import NO_ENV, Source
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.fingerprints import Fingerprint, fingerprint
 from jaxrl_book.runs.algorithms import agent_class, built_in_parent, split
@@ -82,6 +85,8 @@ class SavedRun:
         codec = self.folder.read_codec()
         source = resolve_env(env, options, notify=warn, saved=codec)
         now, then = source.codec.spec, codec.spec
+        if self.settings["env"] == NO_ENV and _differ_in_bounds_at_most(now.action, then.action):
+            then = dataclasses.replace(then, action=now.action)  # they were only the data's range
         if (now.observation, now.action) != (then.observation, then.action):
             raise InputError(
                 f"{source.describe()} has other spaces than {self.folder.path} was trained on"
@@ -101,6 +106,15 @@ class SavedRun:
         for fact, (then, now) in facts.items():
             if then != now:
                 raise InputError(f"this run's {fact} is {then}, so it cannot go on with {now}")
+
+    def require_same_data(self, data: Dataset | None) -> None:
+        then = self.origin.objects.get("data")
+        if (then and then.digest) != (data and data.digest):
+            began = f"on {then.name}, which held other steps" if then else "without data"
+            raise InputError(
+                f"{self.folder.path} began {began}, so it cannot go on with "
+                f"{data.name if data else 'none'}. For other data, start a run with --init-from"
+            )
 
     def changed_objects(self, objects: dict[str, Any]) -> dict[str, Fingerprint]:
         """What each Python object was when the run began, if it is no longer that."""
@@ -158,6 +172,10 @@ class SavedRun:
 
 def _differ(a: Any, b: Any) -> bool:
     return a != b and repr(a) != repr(b)  # NaN is not equal to itself
+
+
+def _differ_in_bounds_at_most(a: Discrete | Continuous, b: Discrete | Continuous) -> bool:
+    return isinstance(a, Continuous) and isinstance(b, Continuous) and a.shape == b.shape
 
 
 def _same_game(name: str, source: Source) -> bool:

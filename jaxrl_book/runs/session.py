@@ -180,7 +180,7 @@ class Session:
         for member, recorder in self._unconcluded().items():
             with self._catching_divergence(member):
                 played = recorder.played or evaluate_policy(recorder, self._policies[member])
-                recorder.summarize("finished", evaluation=played.summary() if played else None)
+                recorder.finish(self._policies[member], played)
             for name in recorder.never_logged:
                 warn(f"No episode ended with {name!r} in its info.")
             self._concluded.add(member)

@@ -43,7 +43,7 @@ class Watchers(NamedTuple):
 
     def _log_and_evaluate(self, recorder: Recorder, snapshot: Callable[[], Snapshot]) -> bool:
         """Whichever of them is due. Returns whether it evaluated."""
-        row, returns = recorder.row_if_due(), None
+        row, returns = recorder.row_if_due(snapshot), None
         if evaluates := recorder.evaluation_due():
             recorder.add_evaluation(evaluate_policy(recorder, snapshot().learner.train.policy))
             returns = recorder.returns

@@ -13,9 +13,11 @@ import jax
 import numpy as np
 
 from jaxrl_book.agents import Agent
+from jaxrl_book.data.dataset import Dataset
 from jaxrl_book.envs.resolve import SETTINGS
-from jaxrl_book.envs.sources import Source
+from jaxrl_book.envs.sources import NO_ENV, Source
 from jaxrl_book.errors import InputError, require
+from jaxrl_book.runs import logged
 from jaxrl_book.runs.algorithms import agent_class, split
 from jaxrl_book.runs.display import warn
 from jaxrl_book.runs.options import HEAD, RunOptions
@@ -31,14 +33,14 @@ MOST_POINTS, MOST_SEEDS, MOST_RUNS = 10_000, 10_000, 100_000
 _SAVED = {"from_file": dict, "fixed": dict, "grid": dict, "seeds": list}
 _LONGEST_NAME = 255  # bytes, on the usual file systems
 # Options that decide which environment is made.
-_ENV_OPTIONS = [*SETTINGS, "actors"]
+_ENV_OPTIONS = [*SETTINGS, "actors", "data", "data_columns", "action_bounds"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Sweep:
     """`from_file` and `fixed` are layers of settings; `grid` has several values for each name.
 
-    `objects` holds an agent or an environment that was given in Python, as `algo` or `env`.
+    `objects` holds whichever of `algo`, `env` and `data` were given as Python objects.
     """
 
     from_file: dict[str, Any]
@@ -93,7 +95,11 @@ class Sweep:
             seeds = [RunOptions(seed=seed).seed for seed in _listed("seeds", seeds)]
         else:
             seeds = seeds_from(fixed.pop("seed", 0), seeds)
+        if fixed.get("env", "") is None:
+            fixed["env"] = NO_ENV
         objects = {n: fixed[n] for n in HEAD[:2] if not isinstance(fixed.get(n, ""), str)}
+        if logged.is_in_python(fixed.get("data")):
+            objects["data"] = fixed["data"]
         require("agent", objects.get("algo"), Agent | None, "a name, or an instance such as DQN()")
         fixed = {n: x if n not in objects else config.CUSTOM for n, x in fixed.items()}
         return cls(defaults, {n: _plain(x) for n, x in fixed.items()}, grid, seeds, objects)
@@ -142,11 +148,12 @@ def program_of(plan: Plan) -> Any:
 
 def members_of(sweep: Sweep, path: Path) -> list[Member]:
     sources: dict[str, Source] = {}
+    datasets: dict[str, Dataset | None] = {}
     seen: dict[str, str] = {}
     starts: dict[Any, Any] = {}
     checked, members = set(), []
     for point in sweep.points():
-        plan = _plan(sweep, point, sources)
+        plan = _plan(sweep, point, sources, datasets)
         folders = [RunFolder(path / _name(point, seed)) for seed in sweep.seeds]
         if (kind := (program_of(plan), _not_at_default(plan))) not in checked:
             has_begun = any(folder.holds_run for folder in folders)
@@ -187,12 +194,21 @@ def _name(point: dict[str, Any], seed: int) -> str:
     return name
 
 
-def _plan(sweep: Sweep, point: dict[str, Any], sources: dict[str, Source]) -> Plan:
+def _plan(
+    sweep: Sweep,
+    point: dict[str, Any],
+    sources: dict[str, Source],
+    datasets: dict[str, Dataset | None],
+) -> Plan:
     flags = sweep.fixed | sweep.objects | point
     algo, env, preset = (flags.pop(name) for name in HEAD)
     layers = [sweep.from_file, flags]
     cls = agent_class(algo) if isinstance(algo, str) else type(algo)
-    for_run = RunOptions.layered(*(split(cls, layer)[1] for layer in layers))
+    for_run = RunOptions.layered(*(split(cls, logged.named(layer))[1] for layer in layers))
+    if (which := repr((for_run.data, for_run.data_columns))) not in datasets:
+        datasets[which] = logged.read_data(for_run, flags.get("data"))
+    if datasets[which] is not None:
+        flags["data"] = datasets[which]
     key = repr((cls, env, preset, [getattr(for_run, name) for name in _ENV_OPTIONS]))
     plan = make_plan(algo, env, preset, layers, warn, sources.get(key))
     sources[key] = plan.source

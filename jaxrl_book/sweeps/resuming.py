@@ -64,6 +64,7 @@ def with_saved_settings(sweep: Sweep, members: list[Member], trust: bool) -> lis
         if folder.holds_run:
             saved = SavedRun(folder, trust)
             agent, options = saved.agent_and_options(agent if "algo" in sweep.objects else None)
+            saved.require_same_data(plan.data)
             if "env" in sweep.objects:
                 saved.require_same_environment(source)
             if plan.source not in sources and (codec := folder.read_codec()) != source.codec:

@@ -78,7 +78,7 @@ def run_sweep(
         if not (is_repeated and member.folder.holds_run):
             member.folder.require_free()
     if jobs > 1 and all(member.plan.layout.is_compiled for member in members):
-        raise InputError("jobs has no effect on gymnax or jax, whose members train together")
+        raise InputError("jobs has no effect on gymnax or jax, or offline: members train together")
     outcomes = [outcome(member.folder.read_summary()) for member in members]
     waiting = [member for member, how in zip(members, outcomes, strict=True) if how == "failed"]
     here = [member for member in waiting if jobs == 1 or member.plan.layout.is_compiled]

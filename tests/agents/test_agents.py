@@ -36,7 +36,7 @@ def with_own_target(algo, slope):
         is_segment = isinstance(t, jrl.Segment)
         return slope * (t.value[1:] + t.reward**2 if is_segment else t.q_online_next.sum(-1))
 
-    return small(algo, normalize_obs=True, target_fn=target)
+    return small(algo, normalize_obs=True, target_fn=None if algo == "bc" else target)
 
 
 def with_own_loss(algo):
@@ -100,7 +100,8 @@ def test_contract(algo):
 
     (loss, gradient), shrunk, steps = jax.tree.map(lambda x: np.asarray(x)[0], replaced)
     halved = step(jax.tree.map(lambda x: x * 0.5, agents), states, two(batch, batch))[-1]
-    assert abs(loss - np.asarray(halved[0][0])[0]) > 1e-3 and gradient == 0 and steps > 0
+    has_target = abs(loss - np.asarray(halved[0][0])[0]) > 1e-3
+    assert has_target == (algo != "bc") and gradient == 0 and steps > 0
     assert_close(shrunk, jax.tree.map(lambda x: x * 0.8**steps, state.params))
 
 

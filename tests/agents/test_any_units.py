@@ -14,9 +14,9 @@ from jaxrl_book.runners.compiled import pure
 from jaxrl_book.runners.select import make_rounds
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.settings import fields_of
-from tests.helpers import CONTINUOUS_ONLY, KEY, same
+from tests.helpers import CONTINUOUS_ONLY, KEY, OFFLINE, same
 
-ONLINE = list(ALGORITHMS)[:21]
+ONLINE = [algo for algo in ALGORITHMS if algo not in OFFLINE]
 QUICK = ("ppo", "rainbow", "sac")
 # Many small updates, and otherwise the preset.
 SHORT = dict(hidden_sizes=(8,), warmup_steps=32, batch_size=8, train_every=4, rollout_length=4)

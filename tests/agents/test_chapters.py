@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxrl_book as jrl
-from jaxrl_book.agents import ALGORITHMS, DQN, MAIN, Rainbow, unused_settings
+from jaxrl_book.agents import ALGORITHMS, DQN, MAIN, Rainbow, bc, unused_settings
 from jaxrl_book.agents.parts import replay, target_network
 from jaxrl_book.settings import fields_of, groups_of
 from tests.agents.test_data_efficiency import IMAGES
@@ -39,7 +39,8 @@ PASSES = {
     **dict.fromkeys(("a2c_nstep", "a2c_gae", "a3c", "impala"), 2),
     **{"pqn": 2, "ppo": 4},  # once for the targets, and once in the loop over minibatches
     "r2d2": 4,  # each network's burn-in, and its trace
-    **dict.fromkeys(("sac", "td3"), 8),  # the actor twice, and the critics three times
+    **dict.fromkeys(("sac", "td3", "td3_bc"), 8),  # the actor twice, and the critics three times
+    **{"bc": 1, "cql": 3, "iql": 7},  # the actor once, and V and the critics twice
 }
 
 
@@ -112,7 +113,8 @@ def test_every_setting_of_ours_is_read_so_a_plain_subclass_is_never_refused(algo
         spec = jrl.Spec.vector(3, action_size=1)
     acting, learning = unused_settings.fields_read(agent, spec, 8)
     # `check` refuses the first with our networks, and the second for discrete actions.
-    assert agent.in_effect().keys() - acting - learning <= {"obs_by_name", "initial_std"}
+    refused = {"obs_by_name", "initial_std", *(bc.FOR_REWARDS if algo == "bc" else ())}
+    assert agent.in_effect().keys() - acting - learning <= refused
 
 
 def test_a_loss_that_passes_a_key_on_honours_noisy_layers():

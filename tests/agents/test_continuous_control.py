@@ -16,6 +16,7 @@ from jaxrl_book.runs.plan import make_plan
 from tests.helpers import (
     CONTINUOUS_ONLY,
     KEY,
+    ONLINE_CONTINUOUS,
     assert_close,
     random_batch,
     random_state,
@@ -36,7 +37,7 @@ def test_the_tanh_correction_and_its_gradient_are_finite_at_saturation():
     assert_close(jax.grad(log_prob)(far), np.array([2.0, -2.0]))
 
 
-@pytest.mark.parametrize("algo", CONTINUOUS_ONLY)
+@pytest.mark.parametrize("algo", ONLINE_CONTINUOUS)
 def test_the_range_of_the_actions_changes_nothing_but_their_scale(algo):
     """That covers the tanh correction, the entropy's target, and both of TD3's noises."""
     agent = small(algo, warmup_steps=0)
@@ -104,7 +105,7 @@ def test_td3s_actor_its_optimiser_and_the_targets_move_on_every_second_update():
     assert states[-1].opt_state["actor"].count == 2
 
 
-@pytest.mark.parametrize("algo", CONTINUOUS_ONLY)
+@pytest.mark.parametrize("algo", ONLINE_CONTINUOUS)
 def test_actions_are_uniform_until_the_warm_up_ends(algo):
     agent, timestep = small(algo, warmup_steps=50), jrl.TimeStep.start(np.zeros((2_000, 3)))
     policy = random_state(agent, WIDE).policy

@@ -17,7 +17,7 @@ from jaxrl_book.runners.select import make_runner
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.settings import fields_of
 from tests import tiny_envs
-from tests.helpers import CONTINUOUS_ONLY, KEY
+from tests.helpers import KEY, OFFLINE, ONLINE_CONTINUOUS
 
 QUICK = {
     "gamma": 0.5,
@@ -51,7 +51,7 @@ def train(algo, env, steps=4_000, **options):
     if algo == "sac":
         settings |= {"temperature": 1e-3, "learn_temperature": False}
     switches = {"rainbow": {"exploration": "greedy"}, "pqn": {"minibatches": 4}}.get(algo, {})
-    if algo in CONTINUOUS_ONLY:
+    if algo in ONLINE_CONTINUOUS:
         switches = {"target_update": "polyak", "polyak": 0.05}
     plan = make_plan(
         algo, env, layers=[settings, switches, {"steps": steps, "num_envs": 4} | options]
@@ -93,7 +93,7 @@ def values(agent, state, obs):
     return np.ravel(jax.jit(compute)())
 
 
-CRITICS = sorted(set(ALGORITHMS) - {"reinforce", *CONTINUOUS_ONLY})
+CRITICS = sorted(set(ALGORITHMS) - {"reinforce", *ONLINE_CONTINUOUS, *OFFLINE})
 
 
 @pytest.mark.slow
@@ -122,7 +122,7 @@ def test_a_time_limit_is_not_the_end_of_the_world(algo, backend):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("algo", CONTINUOUS_ONLY)
+@pytest.mark.parametrize("algo", ONLINE_CONTINUOUS)
 def test_continuous_critics_bootstrap_through_a_time_limit(algo):
     """Cut short, the count never gets to its end, and always shows 0."""
 

@@ -13,9 +13,9 @@ from jaxrl_book.agents.parts import exploration
 from jaxrl_book.core.counter import Counter
 from tests.agents.test_data_efficiency import IMAGES
 from tests.helpers import (
-    CONTINUOUS_ONLY,
     DISCRETE,
     KEY,
+    ONLINE_CONTINUOUS,
     assert_close,
     random_batch,
     random_state,
@@ -97,7 +97,7 @@ def test_trained_weights_skip_the_hot_start_of_other_schedules_unless_it_was_ask
     assert DQN().for_trained_weights(["epsilon_start", "fine_tune"]) == {}
 
 
-@pytest.mark.parametrize("algo", presets.TUNED)
+@pytest.mark.parametrize("algo", presets.DEFAULTS)
 def test_the_changes_for_trained_weights_suit_every_preset(algo):
     cls = ALGORITHMS[algo]
     for name in presets.names(algo):
@@ -107,7 +107,7 @@ def test_the_changes_for_trained_weights_suit_every_preset(algo):
             assert fine_tuning(agent).fine_tune
 
 
-@pytest.mark.parametrize("algo", CONTINUOUS_ONLY)
+@pytest.mark.parametrize("algo", ONLINE_CONTINUOUS)
 def test_trained_weights_act_through_the_warm_up(algo):
     agent, timestep = small(algo), jrl.TimeStep.start(np.ones((4, 3), np.float32))
     policy = random_state(agent, spec_for(algo)).policy

@@ -15,7 +15,7 @@ from tests.data.logs import arrays, steps_in, steps_of, table
 
 def test_a_time_limit_keeps_its_step_and_its_own_next_observation_and_does_not_terminate():
     data = read(arrays())
-    assert steps_of(data) == steps_in(arrays()) and not data.notes
+    assert steps_of(data) == steps_in(arrays()) and not data.warnings
     assert steps_of(data)[4] == ([1, 2.5], 5, [1, 3.5], False)
     assert data.contents() == (
         "3 episode(s) and 7 steps: 2 terminated, 1 reached a time limit. Their mean return is "
@@ -29,7 +29,7 @@ def test_without_next_observations_none_is_taken_from_the_next_episode():
     assert [reward for _, reward, *_ in steps] == [1, 2, 3, 4, 6, -7.5]
     assert [ends for *_, ends in steps] == [False, True, False, False, False, True]
     assert all(after == [obs[0], obs[1] + 1] for obs, _, after, ends in steps if not ends)
-    assert "leaves out 1 step" in data.notes[0] and data.summary["mean_return"] == 4.5
+    assert "leaves out 1 step" in data.warnings[0] and data.summary["mean_return"] == 4.5
 
 
 def test_a_step_with_both_marks_terminates():
@@ -41,7 +41,7 @@ def test_data_that_stops_inside_an_episode_bootstraps_there_and_has_no_return_fo
     log = {key: x[:-1] for key, x in arrays().items()}
     data = read(log)
     assert steps_of(data) == steps_in(log) and data.summary["mean_return"] == 7.5
-    assert "1 episode(s) with no end, the first after row 5" in data.notes[0]
+    assert "1 episode(s) with no end, the first after row 5" in data.warnings[0]
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 4, 5, 6], [3, 0, 6, 2, 5, 4, 1]])
@@ -49,22 +49,22 @@ def test_missing_or_shuffled_rows_are_named_and_never_joined(order):
     log = {key: x[order] for key, x in arrays().items()}
     data = read(log)
     assert steps_of(data) == steps_in(log)
-    assert any("gap(s) inside an episode" in note for note in data.notes)
+    assert any("gap(s) inside an episode" in note for note in data.warnings)
 
 
 def test_endings_that_were_not_marked_are_named_and_never_crossed():
     log = arrays(terminals=np.zeros(7), timeouts=None)
     data = read(log)
     assert steps_of(data) == steps_in(log) and "mean_return" not in data.summary
-    assert "2 gap(s) inside an episode, the first after row 1" in data.notes[1]
+    assert "2 gap(s) inside an episode, the first after row 1" in data.warnings[1]
 
 
 def test_time_limits_that_look_wrongly_logged_are_named():
     as_terminals = {key: np.concatenate([x[2:5]] * 3) for key, x in arrays().items()}
     as_terminals["terminals"] = as_terminals.pop("timeouts")
-    assert "3 episodes terminate after exactly 3 steps" in read(as_terminals).notes[0]
+    assert "3 episodes terminate after exactly 3 steps" in read(as_terminals).warnings[0]
     after_reset = arrays(next_observations=np.roll(arrays()["observations"], -1, 0))
-    assert "from before the reset" in read(after_reset).notes[0]
+    assert "from before the reset" in read(after_reset).warnings[0]
 
 
 def changed(key, row, value):

@@ -66,8 +66,8 @@ def test_numbers_of_episodes_and_steps_show_the_ends_and_gaps_that_no_flag_does(
     for log in (bare, bare.drop(columns="episode")):
         data = read_text(log.drop(index=3).to_csv(index=False), terminals="none")
         assert steps_of(data) == [([0, 0.5], 1, [0, 1.5], False), ([2, 0.5], 6, [2, 1.5], False)]
-        assert "3 episode(s) with no end, the first after line 3" in data.notes[1]
-        assert "1 gap(s) inside an episode, the first after line 4" in data.notes[2]
+        assert "3 episode(s) with no end, the first after line 3" in data.warnings[0]
+        assert "1 gap(s) inside an episode, the first after line 4" in data.warnings[1]
 
 
 @pytest.mark.parametrize(

@@ -74,8 +74,8 @@ def test_an_exported_policy_acts_as_the_actor_does(algo, settings, observations,
 
 
 def check_beliefs(agent, beliefs, chosen):
-    assert (beliefs.value is None) == isinstance(agent, jrl.agents.REINFORCE)
-    if isinstance(agent, jrl.agents.SAC | jrl.agents.TD3):
+    assert (beliefs.value is None) == isinstance(agent, jrl.agents.REINFORCE | jrl.agents.BC)
+    if isinstance(agent, jrl.agents.SAC | jrl.agents.TD3 | jrl.agents.IQL):
         assert beliefs.value.shape == (9,)
         return
     scores = beliefs.probabilities if beliefs.q is None else beliefs.q

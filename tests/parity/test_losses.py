@@ -13,7 +13,14 @@ import jaxrl_book as jrl
 from jaxrl_book.agents import ALGORITHMS
 from jaxrl_book.core.spec import Continuous, Discrete, Observation, Spec
 from tests.helpers import DISCRETE, KEY, assert_close, random_batch, random_state, small
-from tests.parity import draws, torch_continuous, torch_policies, torch_quantiles, torch_values
+from tests.parity import (
+    draws,
+    torch_continuous,
+    torch_offline,
+    torch_policies,
+    torch_quantiles,
+    torch_values,
+)
 from tests.parity import torch_reference as reference
 
 pytestmark = [pytest.mark.parity, pytest.mark.accelerator]
@@ -66,6 +73,11 @@ CASES = [
     ("iqn", torch_quantiles.iqn, DISCRETE, {"double_q": True, "noisy_layers": True}),
     ("pqn", torch_values.pqn, DISCRETE, {"max_grad_norm": 0.5}),
     ("impala", torch_policies.impala, DISCRETE, PPO | RMSPROP | {"max_rho": 1.3, "max_c": 0.9}),
+    ("bc", torch_offline.bc, DISCRETE, {"gamma": 0.99}),  # its default, as it takes no other
+    ("bc", torch_offline.bc, BOX, {"gamma": 0.99}),
+    ("td3_bc", torch_offline.td3_bc, BOX, {"target_noise": 0.6, "polyak": 0.3}),
+    ("iql", torch_offline.iql, BOX, {"max_weight": 2.0, "polyak": 0.3, "n_step": 2}),
+    ("cql", torch_offline.cql, DISCRETE, {"penalty_weight": 0.7, "target_period": 2}),
     *(
         (algo, torch_values.with_self_prediction(loss), DISCRETE, {"self_prediction": 0.7})
         for algo, loss in (
@@ -89,7 +101,7 @@ def streams(batch):
     batch = tensors(batch)
     trajectory = batch.trajectory
     columns = vars(trajectory.timestep) | {"action": trajectory.action} | trajectory.extras
-    del columns["action_mask"]
+    del columns["action_mask"], columns["is_normalized"]
     return [
         (
             [

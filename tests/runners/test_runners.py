@@ -243,7 +243,7 @@ def test_the_compiled_loop_compiles_once_and_moves_no_data_between_reports():
         assert runner._compiled_chunk._cache_size() == compiled == 1
         assert stale_ring.is_deleted(), "replay is donated"
         with jax.transfer_guard("disallow"):
-            runner._compiled_chunk(agent, runner._run, count)
+            runner._compiled_chunk(agent, runner._run, count, None)
 
 
 def test_the_host_loop_compiles_once_donates_and_uploads_only_new_experience():
@@ -258,7 +258,7 @@ def test_the_host_loop_compiles_once_donates_and_uploads_only_new_experience():
         assert all(x.is_deleted() for x in jax.tree.leaves(before))
 
         collector._act = lambda *inputs: act(*inputs[:-2], jax.device_put(inputs[-2]), inputs[-1])
-        driver._learn = lambda *inputs: learn(*inputs[:-1], jax.device_put(inputs[-1]))
+        driver._learn = lambda *inputs: learn(*inputs[:-2], jax.device_put(inputs[-2]), inputs[-1])
         with jax.transfer_guard_host_to_device("disallow"):
             runner._round()
 

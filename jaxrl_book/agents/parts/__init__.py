@@ -10,6 +10,7 @@ __all__ = [
     "exploration",
     "minibatches",
     "noisy_layers",
+    "offline",
     "passes",
     "persistence",
     "q_replay",

@@ -1,1 +1,1 @@
-"""Training on an environment in JAX, as one program."""
+"""Training on an environment in JAX, or on logged data, as one program."""

@@ -12,6 +12,7 @@ from jaxrl_book.backend import platform
 from jaxrl_book.backend.cores import cores
 from jaxrl_book.backend.devices import Devices
 from jaxrl_book.runners.base import Fill, Report, Runner, Saved, Snapshot
+from jaxrl_book.runners.compiled.offline import OfflineRounds
 from jaxrl_book.runners.compiled.rounds import Rounds
 from jaxrl_book.runners.compiled.runner import CompiledRunner
 
@@ -19,7 +20,7 @@ _FITS_CACHE = 8  # members
 
 
 def compiled_runner(
-    rounds: Rounds,
+    rounds: Rounds | OfflineRounds,
     agents: Sequence[Agent],
     seeds: Sequence[int],
     devices: Devices,

@@ -34,6 +34,13 @@ class Rounds:
     def streams(self) -> int:
         return self.learner.streams
 
+    @property
+    def logged(self) -> list[str]:
+        return self.env.logged
+
+    def steps_per_round(self, agent: Agent) -> int:
+        return self.learner.round_length(agent) * self.streams
+
     def init(self, agent: Agent, key: jax.Array) -> Snapshot:
         learner_key, env_key = jax.random.split(key)
         state = self.learner.init(agent, learner_key)

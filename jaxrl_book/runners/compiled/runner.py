@@ -5,6 +5,7 @@ where its chunks end. That is what makes a resumed run equal an unbroken one, bi
 """
 
 import copy
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend.devices import Devices, fetch
 from jaxrl_book.backend.footprint import size_of
+from jaxrl_book.replay.logged import LoggedSteps
 from jaxrl_book.runners.base import (
     Fill,
     Report,
@@ -25,6 +27,7 @@ from jaxrl_book.runners.base import (
     status,
     zero_totals,
 )
+from jaxrl_book.runners.compiled.offline import OfflineRounds
 from jaxrl_book.runners.compiled.rounds import Rounds
 from jaxrl_book.runners.episodes import Tally, finished
 
@@ -40,7 +43,7 @@ class CompiledRunner(Runner):
 
     def __init__(
         self,
-        rounds: Rounds,
+        rounds: Rounds | OfflineRounds,
         agents: Sequence[Agent],
         seeds: Sequence[int],
         devices: Devices,
@@ -48,12 +51,13 @@ class CompiledRunner(Runner):
     ) -> None:
         self._rounds, self._devices, self.members = rounds, devices, len(agents)
         self._length = rounds.learner.round_length(agents[0])
-        self.steps_per_round = self._length * rounds.streams
+        self.steps_per_round = rounds.steps_per_round(agents[0])
         self._most_rounds = max(1, _STEPS_PER_CHUNK // self.steps_per_round)
         self.metric_names = metrics
-        init, chunk = rounds.init, self._chunk
+        self._data = devices.put(rounds.learner.data)  # one copy for all the members
+        init, chunk = self._init, self._chunk
         if self.members > 1:
-            init, chunk = jax.vmap(init), jax.vmap(chunk, (0, 0, None))
+            init, chunk = jax.vmap(init, (0, 0, None)), jax.vmap(chunk, (0, 0, None, None))
         self._compiled_init = devices.compile_init(lambda *a: _strongly_typed(init(*a)))
         self._compiled_chunk = devices.compile(chunk, donate=(1,))
         self._start(agents, seeds)
@@ -67,7 +71,9 @@ class CompiledRunner(Runner):
     def advance(self, rounds: int, deadline: float) -> list[Report]:
         rounds = min(rounds, self._most_rounds)
         count = self._devices.replicate(np.int32(rounds))
-        self._run, scalars, tallies = self._compiled_chunk(self._agents, self._run, count)
+        self._run, scalars, tallies = self._compiled_chunk(
+            self._agents, self._run, count, self._data
+        )
         scalars = fetch(self._devices.first(scalars))
         tallies = self._devices.join(tallies, axis=1)
         reports = []
@@ -92,18 +98,26 @@ class CompiledRunner(Runner):
         self._steps = [int(one.learner.train.steps) for one in saved]
 
     def close(self) -> None:
-        del self._run
+        del self._run, self._data
 
     def _start(self, agents: Sequence[Agent], seeds: Sequence[int]) -> None:
         keys = self._lay_out([np.array([0, seed], np.uint32) for seed in seeds])
         self._agents = self._lay_out([jax.tree.map(np.float32, agent) for agent in agents])
-        self._run = Snapshot(*self._compiled_init(self._agents, keys))
+        self._run = Snapshot(*self._compiled_init(self._agents, keys, self._data))
         self._steps = [0] * self.members
 
-    def _chunk(self, agent: Agent, run: Snapshot, count: jax.Array) -> tuple[Snapshot, Any, Tally]:
+    def _rounds_on(self, data: LoggedSteps | None) -> Rounds | OfflineRounds:
+        return dataclasses.replace(self._rounds, learner=self._rounds.learner.with_data(data))
+
+    def _init(self, agent: Agent, key: jax.Array, data: LoggedSteps | None) -> Snapshot:
+        return self._rounds_on(data).init(agent, key)
+
+    def _chunk(
+        self, agent: Agent, run: Snapshot, count: jax.Array, data: LoggedSteps | None
+    ) -> tuple[Snapshot, Any, Tally]:
         def one_round(index: jax.Array, loop: Any) -> Any:
             run, totals, log = loop
-            run, totals, tallies = self._rounds.round(agent, run, totals)
+            run, totals, tallies = self._rounds_on(data).round(agent, run, totals)
             log = jax.tree.map(
                 lambda rows, new: jax.lax.dynamic_update_index_in_dim(rows, new, index, 0),
                 log,
@@ -113,11 +127,11 @@ class CompiledRunner(Runner):
 
         streams = self._rounds.streams // self._devices.total
         shape = self._most_rounds, self._length, streams
-        row = Tally.zero()._replace(info=dict.fromkeys(self._rounds.env.logged, np.float32(0)))
+        row = Tally.zero()._replace(info=dict.fromkeys(self._rounds.logged, np.float32(0)))
         log = jax.tree.map(lambda x: jnp.zeros(shape, x.dtype), row)
         start = run, zero_totals(self.metric_names), log
         run, totals, log = jax.lax.fori_loop(0, count, one_round, start)
-        log = jax.tree.map(lambda x: x.reshape(-1, streams), log)
+        log = jax.tree.map(lambda x: x.reshape(self._most_rounds * self._length, streams), log)
         return _strongly_typed(run), status(run.learner, totals), log
 
     def _stack(self, trees: Sequence[Any]) -> Any:

@@ -15,6 +15,7 @@ from jaxrl_book.backend.devices import Devices
 from jaxrl_book.core.state import Policy
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.replay.buffer import ReplayState
+from jaxrl_book.replay.logged import LoggedSteps
 from jaxrl_book.runners.host import stacks
 from jaxrl_book.runners.host.host_replay import HostObservations
 from jaxrl_book.runners.learn_step import LearnerState, LearnStep, Totals
@@ -39,7 +40,8 @@ class LearnerDriver:
     def __init__(self, agent: Agent, learner: LearnStep, devices: Devices, seed: int) -> None:
         self._agent, self._learner, self._devices = agent, learner, devices
         key = devices.replicate(np.array([0, seed], np.uint32))
-        self.state, self.buffer_state = devices.compile_init(self._init_program)(key)
+        self._data = devices.put(learner.data)
+        self.state, self.buffer_state = devices.compile_init(self._init_program)(key, self._data)
         self._learn = devices.compile(self._learn_program, donate=(0, 1, 2, 3))
         self._place = devices.compile(lambda tree: tree)
         self._stack: Any = None
@@ -66,8 +68,9 @@ class LearnerDriver:
         """Whether there was anything left to do."""
         if self._trajectory is None:
             return False
+        uploaded = self._upload(self._trajectory)
         self.state, self.buffer_state, self.totals, self._stack = self._learn(
-            self.state, self.buffer_state, self.totals, self._stack, self._upload(self._trajectory)
+            self.state, self.buffer_state, self.totals, self._stack, uploaded, self._data
         )
         self._trajectory = None
         return True
@@ -84,13 +87,13 @@ class LearnerDriver:
         self.state, self.buffer_state = self.place(state), whole_buffer
 
     def close(self) -> None:
-        del self.buffer_state
+        del self.buffer_state, self._data
 
     def _upload(self, trajectory: Trajectory) -> Trajectory:
         return self._devices.split_trajectory(stacks.to_upload(self._learner.spec, trajectory))
 
-    def _init_program(self, key: jax.Array) -> tuple[LearnerState, Any]:
-        state = self._learner.init(self._agent, jax.random.split(key)[0])
+    def _init_program(self, key: jax.Array, data: LoggedSteps | None) -> tuple[LearnerState, Any]:
+        state = self._learner.with_data(data).init(self._agent, jax.random.split(key)[0])
         return state, self._learner.empty_buffer(self._agent, state.train)
 
     def _learn_program(
@@ -100,9 +103,11 @@ class LearnerDriver:
         totals: Totals,
         stack: Any,
         uploaded: Trajectory,
+        data: LoggedSteps | None,
     ) -> Any:
         stack, trajectory = stacks.unfold(stack, uploaded)
-        return *self._learner.learn(self._agent, state, buffer_state, totals, trajectory), stack
+        learner = self._learner.with_data(data)
+        return *learner.learn(self._agent, state, buffer_state, totals, trajectory), stack
 
 
 class SlicedDriver(LearnerDriver):
@@ -130,8 +135,9 @@ class SlicedDriver(LearnerDriver):
         if not self._left:
             return False
         self._left -= 1
+        fetched = self._next_fetched()
         self.state, self.buffer_state, self.totals, self._pending_updates = self._run_updates(
-            self.state, self.buffer_state, self.totals, self._pending_updates, self._next_fetched()
+            self.state, self.buffer_state, self.totals, self._pending_updates, fetched, self._data
         )
         return True
 
@@ -161,9 +167,10 @@ class SlicedDriver(LearnerDriver):
         totals: Totals,
         pending_updates: jax.Array,
         fetched: Any,
+        data: LoggedSteps | None,
     ) -> Any:
         most = self._per_slice
-        after = self._learner.run_updates(
+        after = self._learner.with_data(data).run_updates(
             self._agent, state, buffer_state, totals, pending_updates, most, fetched
         )
         return *after, pending_updates - most
