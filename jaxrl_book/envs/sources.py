@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -17,6 +18,7 @@ from jaxrl_book.envs.options import EnvOptions
 from jaxrl_book.envs.spaces import Codec
 from jaxrl_book.errors import InputError
 
+GOAL_METHODS = ("compute_reward", "compute_terminated")
 NO_ENV = "none"  # the name of a `NoEnvironment`
 
 
@@ -75,6 +77,10 @@ class Source(abc.ABC):
     def read_like(self, trained: Codec) -> "Source":
         """For a run that starts from another's weights: read observations as that one did."""
         return dataclasses.replace(self, options=dataclasses.replace(self.options, trained=trained))
+
+    def goal_methods(self) -> dict[str, Callable[..., Any]]:
+        """Those of `GOAL_METHODS` that the environment has."""
+        return {}
 
     def warnings(self) -> list[str]:
         return []
@@ -172,6 +178,9 @@ class CompiledSource(InspectedSource):
     @cached_property
     def env(self) -> CompiledEnv:
         return CompiledEnv(self.one, self.codec, self.options.info_keys)
+
+    def goal_methods(self) -> dict[str, Callable[..., Any]]:
+        return {name: getattr(self.one, name) for name in GOAL_METHODS if hasattr(self.one, name)}
 
     def _inspect(self) -> EnvInfo:
         return protocol.inspect_env(self.one, self.options.max_episode_steps)

@@ -29,6 +29,7 @@ class ReplayState(struct.PyTreeNode):
     carries: Ring | None
     tree: sum_tree.Tree | None
     max_priority: jax.Array | None
+    outlives_goals: Any = None  # for each stream; see hindsight.py
 
     def reprioritized(self, rule: Priorities | None, slots: "Slots", errors: Any) -> "ReplayState":
         if rule is None or self.tree is None or self.max_priority is None:

@@ -41,6 +41,8 @@ def check_layout(layout: Layout, agent: Agent) -> None:
         raise InputError(f"replay_on has no effect on {type(agent).__name__}, which has none")
     if layout.replay_on == "host" and layout.is_compiled:
         raise InputError("gymnax and jax run wholly on the device, so replay_on cannot be host")
+    if layout.replay_on == "host" and layout.hindsight:
+        raise InputError("hindsight reads goals on the device, so replay_on cannot be host")
     memory.require_enough(layout, agent)
 
 

@@ -10,6 +10,7 @@ from jaxrl_book.backend.devices import Devices
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.data.dataset import Dataset
 from jaxrl_book.envs.sources import CompiledSource, Source
+from jaxrl_book.replay.hindsight import Hindsight
 from jaxrl_book.runners.abstract_shapes import AbstractShapes, abstract_shapes
 from jaxrl_book.runners.learn_step import LearnStep
 
@@ -31,6 +32,7 @@ class Layout:
     data: Dataset | None = None
     held_out: float = 0.0
     is_offline: bool = False
+    hindsight: Hindsight | None = None
     _abstract_shapes: dict[int, tuple[Agent, AbstractShapes]] = field(
         default_factory=dict, compare=False
     )
@@ -49,7 +51,8 @@ class Layout:
         if agent.experience.is_asynchronous:
             return LearnStep(spec, self.num_envs, start=self.start)
         streams = self.streams * jax.process_count()
-        return LearnStep(spec, streams, devices.total, devices.axis_name, start=self.start)
+        spread = streams, devices.total, devices.axis_name
+        return LearnStep(spec, *spread, start=self.start, hindsight=self.hindsight)
 
     def abstract_shapes(self, agent: Agent) -> AbstractShapes:
         if id(agent) not in self._abstract_shapes:  # holding the agent keeps its id its own

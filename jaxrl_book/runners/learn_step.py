@@ -17,6 +17,7 @@ from jaxrl_book.core.state import Info, TrainState
 from jaxrl_book.core.stream import Batch, TimeStep, Trajectory
 from jaxrl_book.errors import InputError, require
 from jaxrl_book.replay.buffer import Replay, ReplayState, SampledSlots
+from jaxrl_book.replay.hindsight import Hindsight
 from jaxrl_book.replay.logged import LoggedSteps, joined
 from jaxrl_book.runners.faults import Fault
 
@@ -58,6 +59,7 @@ class LearnStep:
     axis_name: str | None = None
     obs_on_host: bool = False
     start: Callable[[TrainState], TrainState] | None = None  # puts trained weights in a new state
+    hindsight: Hindsight | None = None
     data: LoggedSteps | None = field(default=None, compare=False)
 
     def with_data(self, data: LoggedSteps | None) -> "LearnStep":
@@ -113,7 +115,8 @@ class LearnStep:
 
     def empty_buffer(self, agent: Agent, train: TrainState) -> Any:
         if agent.experience.replay:
-            return self.replay(agent).empty(self.blank_trajectory(agent, train, 1))
+            empty = self.replay(agent).empty(self.blank_trajectory(agent, train, 1))
+            return self.hindsight.started(empty) if self.hindsight else empty
         if agent.experience.spans_rounds:
             return _last_step(self.blank_trajectory(agent, train, 1))
         return None
@@ -169,6 +172,8 @@ class LearnStep:
         needs, buffer_state = replay.needs, replay.add(buffer_state, trajectory)
         fault = state.fault.check_data(trajectory, state.train, self.axis_name)
         train = agent.observe(state.train, trajectory, self.axis_name)
+        if self.hindsight:
+            buffer_state = self.hindsight.noting(buffer_state, trajectory)
         warm = train.steps.reached(Counter.of(needs.warmup)) & replay.ready(buffer_state)
         credit = state.credit + jnp.where(warm, train.steps.since(state.train.steps), 0)
         state = state.replace(train=train, credit=credit % needs.every, fault=fault)
@@ -198,7 +203,14 @@ class LearnStep:
                 sampled, spans = self._sample(agent, state.train, current, sample_key), None
             else:
                 sampled, spans = jax.tree.map(lambda x: x[index], fetched)
-            batch = self._with_logged(agent, replay.batch(current, sampled, spans), sample_key)
+            batch = replay.batch(current, sampled, spans)
+            if self.hindsight:
+                goal_key = jax.random.fold_in(self.own_key(sample_key), 2**31 - 2)
+                batch = self.hindsight.relabel(self.spec, current, sampled.slots, batch, goal_key)
+                # Most goals and rewards that the network meets are these, and not the real ones.
+                seen = agent.update_moments(state.train, batch.trajectory, self.axis_name)
+                state = state.replace(train=seen)
+            batch = self._with_logged(agent, batch, sample_key)
             train, info = self.update(agent, state.train, batch, update_key, replay.needs.reuse)
             own = jax.tree.map(lambda x: x[: len(sampled.weight)], info.priorities)
             current = replay.reprioritize(current, sampled.slots, own)

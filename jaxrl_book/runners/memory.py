@@ -55,7 +55,7 @@ def footprint(layout: Layout, agent: Agent, obs_on_host: bool = False) -> memory
 
 def replay_bytes_on_host(layout: Layout, agent: Agent) -> int:
     """For each device: nothing, or replay's observations if they are to be in host memory."""
-    if not agent.experience.replay or layout.is_compiled:
+    if not agent.experience.replay or layout.is_compiled or layout.hindsight:
         return 0
     fits = platform.is_cpu() or footprint(layout, agent).total <= memory_budget.free_on_device(
         layout.devices

@@ -13,7 +13,7 @@ from jaxrl_book.data.reading import IN_PYTHON
 from jaxrl_book.errors import InputError
 from jaxrl_book.formatting import significant
 from jaxrl_book.runners.evaluation import cut_notice
-from jaxrl_book.runs import held_out, logged
+from jaxrl_book.runs import goals, held_out, logged
 from jaxrl_book.runs.algorithms import split
 from jaxrl_book.runs.display import Display, describe_evaluation, warn
 from jaxrl_book.runs.finished import diagnosis_of
@@ -77,6 +77,10 @@ def resume(
     folder = own_folder(path)
     saved, given_data, changes = SavedRun(folder, trust), changes.get("data"), logged.named(changes)
     agent, options = saved.agent_and_options(agent, changes.pop("env_kwargs", None))
+    if config.is_custom(saved.settings.get("compute_reward")):
+        if "compute_reward" not in changes:
+            raise InputError("this run's compute_reward was given in Python; pass it again")
+        options = options.replace(compute_reward=changes.pop("compute_reward"))
     changes = {name: x for name, x in saved.edits.items() if name in _MAY_CHANGE} | changes
     for_agent, for_run = split(type(agent), changes)
     if fixed := [name for name in changes if name not in _MAY_CHANGE]:
@@ -94,7 +98,8 @@ def resume(
         agent = agent.replace(horizon=resumed.steps)
     saved.require_same_data(data := logged.read_data(resumed, given_data))
     resumed = resumed.replace(data=data.name) if data else resumed
-    plan = Plan(agent, resumed, source, saved.settings["preset"], data=data)
+    hindsight = goals.hindsight_for(agent, resumed, source)
+    plan = Plan(agent, resumed, source, saved.settings["preset"], data=data, hindsight=hindsight)
     plan.check()
     once_checked(plan)
     with locked(folder.path):
@@ -128,7 +133,7 @@ def _call(plan: Plan, path: str | Path, *changes: str) -> str:
     """How to resume from Python, where the names that the run used are still registered."""
     saved = plan.to_config()
     marked = {name for name, value in saved.items() if config.is_custom(value)}
-    again: list[str] = [name for name in ("env", "env_kwargs") if name in marked]
+    again: list[str] = [name for name in ("env", "env_kwargs", "compute_reward") if name in marked]
     if marked - set(again):
         again.insert(0, "agent")
     if saved["data"] == IN_PYTHON:

@@ -1,5 +1,6 @@
 """The settings of a run that are not the agent's."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from jaxrl_book.data.dataset import Dataset
@@ -80,6 +81,19 @@ class _Data(Settings, group="Logged data"):
     )
 
 
+class _Goals(Settings, group="Goals"):
+    hindsight: int | None = setting(
+        None,
+        "For each replayed step with its real goal, so many get one reached later.",
+        at_least=1,
+    )
+    compute_reward: str | Callable | None = setting(
+        None,
+        "module:function of (achieved_goal, desired_goal, info). none uses the environment's.",
+        needs={"hindsight": (...,)},
+    )
+
+
 class _Parallelism(Settings, group="Actors and devices"):
     actors: int | None = setting(
         None, "Actor threads, or the workers of an asynchronous agent.", at_least=1, at_most=1_024
@@ -143,7 +157,7 @@ class _Evaluation(Settings, group="Evaluation"):
     )
 
 
-class RunOptions(_Main, _Environment, _Data, _Parallelism, _Files, _Evaluation):
+class RunOptions(_Main, _Environment, _Data, _Goals, _Parallelism, _Files, _Evaluation):
     def validate(self) -> None:
         if taken := {"env_steps", "return", "length"} & set(self.info_keys):
             raise InputError(f"episodes.csv has its own {min(taken)!r}; rename it in info")

@@ -18,9 +18,10 @@ from jaxrl_book.envs import obs_options
 from jaxrl_book.envs.sources import AtariSource, Source
 from jaxrl_book.errors import require
 from jaxrl_book.fingerprints import fingerprint
+from jaxrl_book.replay.hindsight import Hindsight
 from jaxrl_book.runners.layout import Layout
 from jaxrl_book.runners.memory import describe_replay
-from jaxrl_book.runs import checks, logged
+from jaxrl_book.runs import checks, goals, logged
 from jaxrl_book.runs.algorithms import Layer, agent_class, algo_name, preset_lookup, split
 from jaxrl_book.runs.display import Notify
 from jaxrl_book.runs.options import RESUMABLE, RunOptions, resolve_env, setting_groups
@@ -47,6 +48,7 @@ class Plan:
     chosen: frozenset[str] | None = None
     notes: tuple[str, ...] = ()
     data: Dataset | None = None
+    hindsight: Hindsight | None = None
 
     @property
     def algo(self) -> str:
@@ -58,7 +60,7 @@ class Plan:
         lag = 0 if o.lockstep else o.max_lag
         spread = o.num_envs, o.actors, o.devices, lag, o.replay_on
         of_data = self.data, o.hold_out or 0.0, self.agent.experience.is_offline
-        return Layout(self.source, *spread, self.start, *of_data)
+        return Layout(self.source, *spread, self.start, *of_data, self.hindsight)
 
     def with_trained_start(self, start: TrainedStart | None = None) -> "Plan":
         """For a run with no checkpoint yet: read what `init_from` names, and check that it fits."""
@@ -126,6 +128,8 @@ class Plan:
         needs = self.agent.experience.replay
         notices = [*logged.notices(self), describe_replay(self.layout, self.agent), *self.notes]
         notices += obs_options.in_words(self.source.codec)
+        if self.hindsight is None:
+            notices.append(goals.suggestion(self.agent, self.source.codec))
         if self.options.lockstep:
             notices.append(hardware.unrepeatable_kernels())
         if needs and needs.warmup >= self.options.steps:
@@ -208,7 +212,8 @@ def make_plan(
     if options.init_from is not None:
         fresh, resolved = resolved, resolved.replace(**resolved.for_trained_weights(chosen))
         notes += _describe_changes("Because the weights are trained", fresh, resolved)
-    return Plan(resolved, options, source, canonical(preset), chosen=chosen, notes=notes, data=data)
+    hindsight = goals.hindsight_for(resolved, options, source)
+    return Plan(resolved, options, source, canonical(preset), None, chosen, notes, data, hindsight)
 
 
 def chosen_in(layer: Layer, agent: Agent, preset: Layer) -> set[str]:

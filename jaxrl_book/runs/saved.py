@@ -62,6 +62,8 @@ class SavedRun:
             values["env_kwargs"] = env_kwargs
         elif env_kwargs is not None and env_kwargs != values["env_kwargs"]:
             raise InputError(f"this run has env_kwargs = {values['env_kwargs']}, not {env_kwargs}")
+        if config.is_custom(values.get("compute_reward")):  # which only training needs
+            values["compute_reward"] = None
         for_agent, for_run = split(cls, values)
         newer = _newer_than(self.settings, cls)  # of a user's class, which is known only now
         inherited = {name: x for name, x in newer.items() if name in migrate.FIRST_RELEASED_AS}

@@ -40,7 +40,7 @@ _ENV_OPTIONS = [*SETTINGS, "actors", "data", "data_columns", "action_bounds"]
 class Sweep:
     """`from_file` and `fixed` are layers of settings; `grid` has several values for each name.
 
-    `objects` holds whichever of `algo`, `env` and `data` were given as Python objects.
+    `objects` holds whichever of `algo`, `env`, `data` and `compute_reward` are Python objects.
     """
 
     from_file: dict[str, Any]
@@ -100,6 +100,8 @@ class Sweep:
         objects = {n: fixed[n] for n in HEAD[:2] if not isinstance(fixed.get(n, ""), str)}
         if logged.is_in_python(fixed.get("data")):
             objects["data"] = fixed["data"]
+        if callable(fixed.get("compute_reward")):
+            objects["compute_reward"] = fixed["compute_reward"]
         require("agent", objects.get("algo"), Agent | None, "a name, or an instance such as DQN()")
         fixed = {n: x if n not in objects else config.CUSTOM for n, x in fixed.items()}
         return cls(defaults, {n: _plain(x) for n, x in fixed.items()}, grid, seeds, objects)

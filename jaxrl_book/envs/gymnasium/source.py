@@ -20,7 +20,7 @@ from jaxrl_book.envs.gymnasium.vector import VectorEnv
 from jaxrl_book.envs.host import HostEnv
 from jaxrl_book.envs.obs_options import EnvInfo
 from jaxrl_book.envs.options import EnvOptions
-from jaxrl_book.envs.sources import InspectedSource
+from jaxrl_book.envs.sources import GOAL_METHODS, InspectedSource
 from jaxrl_book.errors import InputError, from_the_environment
 
 _SLOW_STEP, _LONG_ENOUGH = 5e-4, 1.0  # seconds
@@ -85,6 +85,13 @@ class GymnasiumSource(InspectedSource):
                     raise InputError("the factory must make a new VectorEnv on each call")
         except Exception as error:
             raise InputError(f"{why}: {error}") from error
+
+    def goal_methods(self) -> dict[str, Callable[..., Any]]:
+        """They are functions of their arguments alone, so their environment need not stay open."""
+        if self.fixed_streams:
+            return {}
+        with Seeded(None), contextlib.closing(self._made()) as env:
+            return {n: env.get_wrapper_attr(n) for n in GOAL_METHODS if env.has_wrapper_attr(n)}
 
     def advice(self, seconds: float, num_envs: int) -> str | None:
         spent, steps = self._watch.seconds, self._watch.steps
