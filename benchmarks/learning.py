@@ -3,11 +3,12 @@
     python -m benchmarks.learning [--only TEXT ...]
 
 Defaults are tuned on seeds from 100 up. Where a result here has led to more tuning, its case has
-moved on to fresh seeds.
+moved on to fresh seeds. What `benchmarks.defaults` trains is not repeated here.
 """
 
 import statistics
 import tempfile
+import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from jaxrl_book.cli import process
 
 TEXTBOOK = "reinforce sarsa dqn double_dqn double_dqn_per a2c_nstep a2c_gae ppo c51".split()  # noqa: SIM905
 PARALLEL = ["a3c", "async_q", "async_nstep_q", "r2d2"]
-NEWER_VALUES = ["rainbow", "qr_dqn", "iqn", "pqn"]
+NEWER_VALUES = ["qr_dqn", "iqn"]
 THREADS = {"backend": "envpool", "actors": 4}
 EVALUATION_EPISODES = 20
 CURVE_POINTS = 40
@@ -42,12 +43,21 @@ class Case(NamedTuple):
     def name(self) -> str:
         return f"{self.group} {self.algo} {self.env} {self.options}".strip()
 
+    @property
+    def presets(self) -> int:
+        """A checksum of the agent's default presets, to tell a result of other ones."""
+        from jaxrl_book.presets.tuned import ANY_UNITS, TUNED
+
+        return zlib.crc32(repr((ANY_UNITS, TUNED[self.algo])).encode())
+
 
 CASES = [
-    *(Case("textbook", algo, "CartPole-v1") for algo in TEXTBOOK),
-    *(Case("textbook", algo, "Acrobot-v1") for algo in ("dqn", "c51", "ppo")),
-    Case("textbook", "ppo", "Pendulum-v1"),
-    Case("textbook", "ppo", "Breakout-MinAtar", seeds=range(10, 15), in_turn=True),
+    *(
+        Case("textbook", algo, "CartPole-v1", None, range(5, 10) if "a2c" in algo else range(5))
+        for algo in TEXTBOOK
+        if algo != "ppo"
+    ),
+    *(Case("textbook", algo, "Acrobot-v1") for algo in ("dqn", "c51")),
     *(Case("reference", algo, "CartPole-v0", {"preset": "reference"}) for algo in TEXTBOOK[:-1]),
     *(Case("parallel", algo, "CartPole-v1", THREADS) for algo in PARALLEL),
     Case("parallel", "async_sarsa", "CartPole-v1", THREADS, range(10, 15)),
@@ -66,24 +76,12 @@ CASES = [
         Case("values", algo, "Acrobot-v1", None, range(5, 10) if algo == "iqn" else range(5))
         for algo in NEWER_VALUES
     ),
-    *(Case("values", a, "Breakout-MinAtar", None, range(3), True) for a in ("pqn", "rainbow")),
     *(
         Case("suites", "ppo", env, flags, range(first, first + 3), True)
         for env, flags, first in (
             ("pgx/2048", {"steps": 600_000, "entropy_weight": 0.005, "gamma": 0.95}, 10),
             ("xminigrid/MiniGrid-EmptyRandom-6x6", {"steps": 300_000}, 0),
             ("jumanji/Snake-v1", {"steps": 1_000_000, "max_episode_steps": 500}, 0),
-        )
-    ),
-    *(Case("control", algo, "Pendulum-v1", {"steps": 20_000}) for algo in ("sac", "td3")),
-    *(
-        Case("control", algo, env, {"steps": steps}, range(first, first + 3))
-        for algo, env, steps, first in (
-            ("sac", "HalfCheetah-v4", 100_000, 3),
-            ("td3", "HalfCheetah-v4", 100_000, 3),
-            ("sac", "Hopper-v4", 300_000, 0),
-            ("ppo", "HalfCheetah-v4", 1_000_000, 3),
-            ("ppo", "Hopper-v4", 1_000_000, 3),
         )
     ),
 ]
@@ -105,6 +103,7 @@ def measure(case: Case, folder: Path) -> dict[str, Any]:
     kept = np.linspace(0, len(curve.x) - 1, CURVE_POINTS).astype(int)
     columns = {name: np.nan_to_num(getattr(curve, name), nan=curve.y) for name in curve._fields[3:]}
     return {
+        "presets": case.presets,
         "steps": runs[0].read_config()["steps"],
         "scores": [round(run.read_summary()["evaluation"]["mean_return"], 2) for run in runs],
         "curve": {name: column[kept].round(2).tolist() for name, column in columns.items()},
@@ -120,6 +119,8 @@ def publish(results: dict[str, Any]) -> None:
             result = results[case.name]
             median = statistics.median(scores := result["scores"])
             agent = f"`{case.algo} {case.options}".strip() + "`"
+            if "preset" not in (case.flags or {}) and result.get("presets") != case.presets:
+                agent += " †"
             every_seed = ", ".join(f"{score:.4g}" for score in scores)
             steps = f"{result['steps']:,}"
             every_seed += f" (seeds from {case.seeds[0]})" if case.seeds[0] else ""

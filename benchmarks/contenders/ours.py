@@ -14,7 +14,9 @@ from jaxrl_book.runners.select import make_runner
 
 process.prepare()
 
-_PLAIN = {"final_rate_fraction": 1.0, "hidden_sizes": (64, 64)}
+# Without what our defaults do and the peers' do not.
+_PLAIN = {"final_rate_fraction": 1.0, "hidden_sizes": (64, 64), "persistence": None}
+_PLAIN |= {"normalize_obs": False, "normalize_rewards": False}
 SETTINGS = {
     "ppo": _PLAIN
     | {
@@ -22,7 +24,6 @@ SETTINGS = {
         "rollout_length": work.PPO_ROLLOUT,
         "epochs": work.PPO_EPOCHS,
         "minibatches": work.PPO_MINIBATCHES,
-        "normalize_rewards": False,
     },
     "dqn": _PLAIN
     | {
