@@ -57,7 +57,7 @@ class TrainedStart:
                 source = source if alike.codec == source.codec else alike
             except InputError as error:
                 raise self._misfit(str(error)) from error
-        agent = agent.replace(**{n: x for n, x in self._normalizers().items() if n not in chosen})
+        agent = self._with_normalizers(agent, chosen)
         inherited = self._differences(_MEANING, agent)
         if clashes := [words for name, words in inherited.items() if name in chosen]:
             raise self._misfit(f"{clashes[0]}, so its weights would mean something else")
@@ -83,13 +83,17 @@ class TrainedStart:
             online = {name: online[name] for name in fresh.target_params}
         return state.replace(target_params=jax.tree.map(jnp.copy, online))
 
-    def _normalizers(self) -> dict[str, bool]:
+    def _with_normalizers(self, agent: Agent, chosen: Collection[str]) -> Agent:
         """As the arrays show them, since a bare state has no settings."""
         obs, returns = self._saved("obs_moments"), self._saved("return_moments")
-        found = {"normalize_obs": bool(obs), "normalize_rewards": bool(returns)}
-        if statistics := obs or returns:
-            found["unit_free"] = any(name.endswith("-low") for name in statistics)
-        return found
+        for name, value in (
+            ("normalize_obs", bool(obs)),
+            ("normalize_rewards", bool(returns)),
+            ("unit_free", any(name.endswith("-low") for name in obs or returns)),
+        ):
+            if name not in chosen and agent.in_effect().get(name, value) != value:
+                agent = agent.replace(**{name: value})
+        return agent
 
     def _check_spaces(self, spec: Spec) -> None:
         then, now = _spaces(self.spec), _spaces(spec)

@@ -61,7 +61,8 @@ def setting(default: Any, help: str, **rule: Any) -> Any:
     """Declare a field, which becomes a keyword, a flag and a line of `config.toml`.
 
     `above`, `at_least` and `at_most` bound it. `needs={"switch": (value, ...)}` says when it has an
-    effect, and it is refused otherwise. It must be above the setting that `exceeds` names. A
+    effect, and it is refused otherwise; so does `needs_any=("switch", ...)`, if one being on is
+    enough. It must be above the setting that `exceeds` names. A
     subclass may change the default alone and keep the rule.
 
     `group` is its heading in `--help` and `config.toml`. By default, that is the name of the class

@@ -102,7 +102,7 @@ def test_a_bad_config_is_explained(command, tmp_path, text, message):
 def test_help_and_lists(command):
     status, out, _ = command("train", "--algo c51 --env Pong --help")
     text = " ".join(out.split())
-    assert status == 0 and "--v-max X Highest return that can be represented. [10.0]" in text
+    assert status == 0 and "--v-max X Highest return that can be represented; none is 100. [10.0]" in text
     assert "--epochs" not in out
     main = out.partition("\nMain settings:\n")[2].partition("\n\n")[0]
     assert all(f"  --{name} " in main for name in ("steps", "seed", "gamma"))
@@ -130,7 +130,7 @@ def test_fields_that_were_left_out_take_the_environments_defaults():
     assert not make_plan(DQN(clip_rewards=False), "Pong").agent.clip_rewards
 
 
-@pytest.mark.parametrize(("length", "minibatches"), [(128, 16), (256, 16), (20, 4), (8, 8)])
+@pytest.mark.parametrize(("length", "minibatches"), [(128, 32), (256, 32), (20, 4), (8, 8)])
 def test_a_presets_minibatches_fit_the_rollout_that_you_ask_for(length, minibatches):
     plan = make_plan("ppo", "Pendulum-v1", layers=[{"rollout_length": length}])
     assert plan.agent.minibatches == plan.to_config()["minibatches"] == minibatches
@@ -199,8 +199,8 @@ def test_train_compiled_sees_whether_a_traced_agent_reads_masks(monkeypatch):
 
 
 def test_a_sweep_refuses_a_setting_that_is_never_read_at_any_point(tmp_path):
-    grid = {"gamma": [Plain().gamma, 0.5]}
-    with pytest.raises(jrl.InputError, match="gamma has no effect on Plain"):
+    grid = {"huber_delta": [Plain().huber_delta, 0.5]}
+    with pytest.raises(jrl.InputError, match="huber_delta has no effect on Plain"):
         jrl.fit_many(Plain(), "Bandit-v0", grid=grid, seeds=1, steps=8, out=tmp_path)
 
 

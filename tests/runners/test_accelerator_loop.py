@@ -154,7 +154,7 @@ def test_extras_and_carries_stay_on_the_device(as_on_a_gpu):
         runner._driver.begin = lambda trajectory: (seen.append(trajectory), begin(trajectory))
         runner.advance(1, np.inf)
     buffer_state = jax.tree.leaves((seen[0].extras, seen[0].carry))
-    assert [x.shape for x in buffer_state] == [(6, 4), (4,)] and all(
+    assert [x.shape for x in buffer_state] == [(6, 4), *[(4,)] * 4] and all(
         isinstance(x, jax.Array) for x in buffer_state
     )
 

@@ -15,7 +15,7 @@ from tests.runners.test_runners import REPLAY, after, average
     [("dqn", REPLAY, "gymnax"), ("sarsa", {}, "gymnasium"), ("async_q", {}, "gymnax")],
 )
 def test_update_gets_the_batch_that_the_experience_prepared(algo, settings, backend):
-    plain = small(algo, **settings)
+    plain = small(algo, normalize_rewards=False, **settings)
 
     class Relabelled(type(plain.experience)):
         def prepare(self, batch, key):
