@@ -86,7 +86,7 @@ class Dataset:
         digest.update(step.truncated.data)
         return digest.hexdigest()[:10]
 
-    def refusal(self, wrong: np.ndarray, cause: str) -> InputError:
+    def refusal(self, wrong: Any, cause: str) -> InputError:
         """For the rows where `wrong` is true."""
         places = np.unique(self.places[wrong])
         others = f" ({len(places):,} steps in all)" if len(places) > 1 else ""
@@ -145,7 +145,7 @@ def _summary(rewards: np.ndarray, ends: Endings) -> tuple[dict[str, Any], list[s
     summary["longest_episode"] = int(lengths.max())
     if len(returns):
         for name, statistic in (("mean", np.mean), ("lowest", np.min), ("highest", np.max)):
-            summary[f"{name}_return"] = float(statistic(returns))  # type: ignore[operator]
+            summary[f"{name}_return"] = float(statistic(returns))
     at_longest = int((ends.terminated[lasts] & (lengths == lengths.max())).sum())
     is_suspect = lengths.max() > 1 and at_longest >= max(3, len(lasts) / 10)
     if summary["truncated"] or not is_suspect:

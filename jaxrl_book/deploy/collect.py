@@ -91,7 +91,7 @@ def _play(
     """One episode in each stream: its steps [T + 1, B], its actions [T, B], and each one's T."""
     carry, space = agent.initial_carry(policy.spec, env.streams), policy.spec.action
     key = rng.integers(2**32, size=2, dtype=np.uint32)
-    timesteps, actions = [jax.tree.map(np.array, env.reset())], []
+    timesteps, actions = [jax.tree.map(np.array, env.reset())], list[np.ndarray]()
     playing, lengths = np.ones(env.streams, bool), np.zeros(env.streams, int)
     while playing.any() and len(actions) < max(CUT_AFTER, env.codec.time_limit or 0):
         chosen, carry, key = choose(agent, policy, carry, env.timestep, key, selection)

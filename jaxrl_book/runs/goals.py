@@ -104,7 +104,8 @@ def _trial(source: Source) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         for _ in range(_TRIAL_STEPS):
             action = source.codec.actions.placeholder(env.streams, env.timestep.action_mask)
             if not isinstance(spec.action, Discrete):
-                action = np.float32(spec.action.from_unit(rng.uniform(-1, 1, action.shape)))
+                centre, radius = spec.action.centre_and_radius()
+                action = (centre + radius * rng.uniform(-1, 1, action.shape)).astype(np.float32)
             elif not spec.has_action_mask:
                 action = rng.integers(0, spec.action.sizes, action.shape, np.int32)
             steps.append(jax.tree.map(np.array, env.step(action)))

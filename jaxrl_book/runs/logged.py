@@ -91,7 +91,7 @@ def require_like_bounds(start: "TrainedStart", source: Source) -> None:
         return
     slack = _BOUNDS_TOLERANCE * now.centre_and_radius()[1]
     if (abs(np.subtract([then.low, then.high], [now.low, now.high])) > slack).any():
-        there, here = (f"{np.float32(x.low)} to {np.float32(x.high)}" for x in (then, now))
+        there, here = (f"{np.array(x.low)} to {np.array(x.high)}" for x in (then, now))
         raise InputError(
             f"cannot start from {start.origin}: actions run from {there} there and from {here} "
             f"here, so its policy would be stretched. Give both the same --env or --action-bounds"

@@ -102,7 +102,10 @@ def test_a_bad_config_is_explained(command, tmp_path, text, message):
 def test_help_and_lists(command):
     status, out, _ = command("train", "--algo c51 --env Pong --help")
     text = " ".join(out.split())
-    assert status == 0 and "--v-max X Highest return that can be represented; none is 100. [10.0]" in text
+    assert (
+        status == 0
+        and "--v-max X Highest return that can be represented; none is 100. [10.0]" in text
+    )
     assert "--epochs" not in out
     main = out.partition("\nMain settings:\n")[2].partition("\n\n")[0]
     assert all(f"  --{name} " in main for name in ("steps", "seed", "gamma"))
