@@ -25,7 +25,7 @@ def threefry(key_0: Any, key_1: Any, a: Any, b: Any) -> tuple[jax.Array, jax.Arr
     """Two random words, from the two of a key and the two of a counter."""
     keys = jnp.broadcast_arrays(key_0, key_1, key_0 ^ key_1 ^ _PARITY)
     keys = [keys[number % 3] for number in range(7)]
-    words = tuple(jnp.broadcast_arrays(a + key_0, b + key_1))
+    words: Any = tuple(jnp.broadcast_arrays(a + key_0, b + key_1))
     # A loop compiles sooner, which is what whoever turns optimisation off wants.
     if words[0].size > _MOST_UNROLLED or jax.config.read("jax_disable_most_optimizations"):
         # Only the words pass from turn to turn, because a loop copies all that it carries.
