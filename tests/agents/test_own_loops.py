@@ -42,7 +42,8 @@ def test_td3s_default_learns_from_large_observations_with_no_observe():
     state = after_updates(agent, random_state(agent, spec, 0.0), batch, 300)
     assert_close(state.obs_moments.mean, obs.mean(0), 1e-4)
     q = jax.jit(agent.values)(state.params, state, obs, np.zeros((64, 1)))
-    assert np.abs(q[:, 0] - reward).mean() < 0.2
+    offset, scale = agent.value_units(state)
+    assert np.abs(offset + scale * q[:, 0] - reward).mean() < 0.2
 
 
 def test_with_no_observe_each_update_counts_as_the_steps_that_earn_one():
