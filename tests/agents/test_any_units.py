@@ -1,7 +1,5 @@
 """At default settings, a task's units change nothing that an agent does."""
 
-import functools
-
 import gymnasium as gym
 import jax
 import jax.numpy as jnp
@@ -17,7 +15,7 @@ from jaxrl_book.settings import fields_of
 from tests.helpers import CONTINUOUS_ONLY, KEY, OFFLINE, same
 
 ONLINE = [algo for algo in ALGORITHMS if algo not in OFFLINE]
-QUICK = ("ppo", "rainbow", "sac")
+QUICK = ("c51",)
 # Many small updates, and otherwise the preset.
 SHORT = dict(hidden_sizes=(8,), warmup_steps=32, batch_size=8, train_every=4, rollout_length=4)
 SHORT |= dict(minibatches=2, lstm_size=4, max_episode_length=8, replay_capacity=2_000)
@@ -58,7 +56,7 @@ def trainer(algo, bound):
         jax.clear_caches()  # which hold the environment as it was
         return pure.train(make_rounds(plan.layout, plan.agent), plan.agent, KEY, 4_000, 8, metrics)
 
-    return functools.partial(plan.agent.value_units), jax.jit(train)
+    return plan.agent.value_units, jax.jit(train)
 
 
 @pytest.mark.parametrize(

@@ -70,11 +70,11 @@ def test_the_commands_say_what_was_read_and_what_cannot_be_known(command, log, r
 
 @pytest.mark.slow
 def test_a_sweep_trains_under_vmap_and_is_plotted_reported_and_exported(command, log, tmp_path):
-    sweep = f"--algo cql --data {log} {FLAGS} --steps 40 --seeds 2 --penalty-weight 0.5,1 --out"
+    sweep = f"--algo cql --data {log} {FLAGS} --steps 40 --seeds 2 --penalty-weight 10,20 --out"
     status, out, _ = command("sweep", sweep, tmp_path / "s")
     assert status == 0 and "and 3 more together" in out and "action_match, not return" in out
-    member = jrl.load(tmp_path / "s/penalty_weight=0.5_seed=1")
-    alone = jrl.fit("cql", data=log, steps=40, seed=1, penalty_weight=0.5, **SMALL)
+    member = jrl.load(tmp_path / "s/penalty_weight=10_seed=1")
+    alone = jrl.fit("cql", data=log, steps=40, seed=1, penalty_weight=10, **SMALL)
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), member.state, alone.state
     )
