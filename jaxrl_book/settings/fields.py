@@ -177,11 +177,17 @@ class Settings:
             merged |= cls.check_each(layer)
             depth |= dict.fromkeys(layer, index)
         defaults = {name: field.default for name, field in fields_of(cls).items()}
+
+        def off_since(name: str, switch: str) -> int:
+            """Where any of several switches is enough, it was the last to go off."""
+            switches = fields_of(cls)[name].rule.needs_any
+            return max(depth.get(x, -1) for x in (switches if switch in switches else [switch]))
+
         while idle := {
-            name: depth.get(switch, -1)
+            name: off_since(name, switch)
             for name in merged
             if (switch := cls._switched_off_by(name, defaults | merged))
-            and depth.get(switch, -1) > depth[name]
+            and off_since(name, switch) > depth[name]
         }:
             # What a dropped setting had switched on goes too, for the same reason.
             depth |= idle

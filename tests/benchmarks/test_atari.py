@@ -69,7 +69,9 @@ def test_a_run_is_published_as_it_went(only, table, row, page, monkeypatch):
 
 @pytest.mark.parametrize("name", ["atari", "learning", "suite"])
 def test_a_choice_that_matches_no_run_is_refused(name, page, monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", [name, "--only", "Breakout", "Pang"])
+    monkeypatch.setattr(
+        "sys.argv", [name, "--only", "c51" if name == "learning" else "Breakout", "Pang"]
+    )
     with pytest.raises(SystemExit):
         import_module(f"benchmarks.{name}").main()
     assert "--only 'Pang' is in none of" in capsys.readouterr().err
