@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
+from jaxrl_book.core.moments import Moments
 from jaxrl_book.core.spec import Discrete, Spec
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.envs.sources import Source
@@ -24,6 +25,7 @@ from jaxrl_book.settings.parsing import to_text
 _SHAPING = """network hidden_sizes head_sizes lstm_size layer_norm dueling noisy_layers num_atoms
     num_quantiles num_critics shared_torso gaussian self_prediction"""
 _MEANING = "activation motion_gain obs_by_name v_min v_max rescale_eps value_scale"
+_SETTLED = 1e6  # steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +78,7 @@ class TrainedStart:
                 leaves = [jnp.array(saved[name], like.dtype) for name, like in wanted.items()]
                 taken[part] = jax.tree.unflatten(jax.tree.structure(getattr(fresh, part)), leaves)
         state = fresh.replace(**taken)
+        state = state.replace(obs_moments=_settled(state.obs_moments))
         if fresh.target_params is None:
             return state
         online = state.params
@@ -135,6 +138,18 @@ class TrainedStart:
 
     def _misfit(self, cause: str) -> InputError:
         return InputError(f"cannot start from {self.origin}: {cause}")
+
+
+def _settled(moments: Any) -> Any:
+    """Weights suit the statistics that they were trained with, so new steps must move those slowly.
+
+    Otherwise a policy from a small data set changes before it has learnt anything new.
+    """
+
+    def settle(seen: Moments) -> Moments:
+        return seen.replace(count=jnp.where(seen.count > 1, seen.count.clip(_SETTLED), seen.count))
+
+    return jax.tree.map(settle, moments, is_leaf=lambda x: isinstance(x, Moments))
 
 
 def _named(state: TrainState, part: str) -> dict[str, Any]:

@@ -30,7 +30,10 @@ def test_a_new_run_has_the_weights_and_normalisers_and_fresh_clocks(tmp_path):
     for run in (first, second):
         start = jrl.load(run.path, checkpoint=0).state
         assert same((start.params, start.target_params), (state.params,) * 2)
-        assert same(start.obs_moments, moments) and int(start.steps) == start.updates == 0
+        assert same(start.obs_moments, moments.replace(count=np.float32(1e6)))
+        assert int(start.steps) == start.updates == 0
+        # The new task's observations are far from the old mean, and must not drag it away.
+        assert_close(run.state.obs_moments.mean, moments.mean, 1e-4)
     assert int(jrl.resume(tmp_path, env=tiny_envs.Bandit, steps=12).state.steps) >= 12
 
 
