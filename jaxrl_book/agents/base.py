@@ -238,7 +238,7 @@ class Agent(common.Fields, metaclass=abc.ABCMeta):
     def inputs(self, policy: Policy | TrainState, obs: Any) -> Any:
         """Observations as the network sees them."""
         require("policy", policy, Policy | TrainState, "state.policy")
-        return obs_scaling.normalize(policy.spec, policy.obs_moments, obs)
+        return obs_scaling.normalize(policy.spec, policy.obs_moments, obs, self.style.conv_norm)
 
     @reward_scaling.only_once
     def rewards(self, timestep: TimeStep) -> Array:

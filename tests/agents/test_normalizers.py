@@ -54,6 +54,14 @@ def test_each_channel_of_an_image_may_have_its_own_units(layout):
     assert 0.5 < plain.std() < 1
 
 
+def test_empty_places_stay_zero_for_convolutions_that_are_normalised():
+    spec = jrl.Spec(Observation((4, 4, 2), "float32", "channels_last"), Discrete(2))
+    images = np.float32(RNG.random((50, 4, 4, 2)) < 0.1)
+    moved = np.float32([1e-4, 255]) * (images + 3)
+    agent = jrl.agents.PQN(normalize_obs=True, unit_free=True)
+    assert_close(agent.inputs(after(stream(moved), agent, spec), moved), images, 1e-5)
+
+
 def test_values_in_the_networks_units_are_the_users_values():
     terminated = np.arange(13) == 12
     trajectory = stream(reward=RNG.normal(40, 3, 13), terminated=terminated)

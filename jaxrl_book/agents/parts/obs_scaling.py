@@ -40,8 +40,12 @@ def observed(spec: Spec, moments: Any, obs: Any, mask: jax.Array, axis_name: str
     return jax.tree.map(of_part, spec.observation, moments, obs)
 
 
-def normalize(spec: Spec, moments: Any, obs: Any) -> Any:
-    """Without `moments`, only images are scaled."""
+def normalize(spec: Spec, moments: Any, obs: Any, conv_norm: bool = False) -> Any:
+    """Without `moments`, only images are scaled.
+
+    Subtracting the mean image fills empty places with faint patterns, which `conv_norm` would
+    magnify to the size of objects. With it, each channel is only brought to between 0 and 1.
+    """
     if moments is None:
         if not any(part.scale for part in spec.parts):
             return obs
@@ -49,6 +53,9 @@ def normalize(spec: Spec, moments: Any, obs: Any) -> Any:
         return jax.tree.map(lambda p, x: _as_float(p, x) if p.scale else x, spec.observation, obs)
 
     def of_part(part: Observation, stats: Moments, x: jax.Array) -> jax.Array:
+        if isinstance(stats, UnitFree) and part.is_image and conv_norm:
+            low, span = _range_of_channels(part, stats)
+            return (_as_float(part, x) - low) * _over(1.0, span)
         if isinstance(stats, UnitFree):
             gain = stats.gain
         elif part.is_image:
@@ -64,14 +71,22 @@ def normalize(spec: Spec, moments: Any, obs: Any) -> Any:
 def _gain(part: Observation, seen: RangedMoments) -> jax.Array:
     """One over the deviation; or 0, for what has not yet varied."""
     if part.is_image:
-        pixels = (0, 1) if part.layout == "channels_last" else (1, 2)
-        span = seen.high.max(pixels, keepdims=True) - seen.low.min(pixels, keepdims=True)
-        variance = seen.variance.mean(pixels, keepdims=True) + _IMAGE_VARIANCE_FLOOR * span**2
-        return _over(1.0, jnp.sqrt(variance))
+        floor = _IMAGE_VARIANCE_FLOOR * _range_of_channels(part, seen)[1] ** 2
+        return _over(1.0, jnp.sqrt(seen.variance.mean(_pixels(part), keepdims=True) + floor))
     # This is 1 for a feature with two values, and small for a bell curve. So a flag or a one-hot
     # entry is divided by half its range, however rare it is, and a sensor by its deviation.
     two_valued = _over(seen.variance, (seen.mean - seen.low) * (seen.high - seen.mean)).clip(0, 1)
     return _over(1.0, jnp.maximum(jnp.sqrt(seen.variance), two_valued * (seen.high - seen.low) / 2))
+
+
+def _range_of_channels(part: Observation, seen: RangedMoments) -> tuple[jax.Array, jax.Array]:
+    """Each one's least value, and how far above that its greatest is."""
+    low = seen.low.min(_pixels(part), keepdims=True)
+    return low, seen.high.max(_pixels(part), keepdims=True) - low
+
+
+def _pixels(part: Observation) -> tuple[int, int]:
+    return (0, 1) if part.layout == "channels_last" else (1, 2)
 
 
 def _over(x: jax.Array | float, divisor: jax.Array) -> jax.Array:
