@@ -103,7 +103,7 @@ class TD3(exploration.NoiseFields, CriticAgent):
 
         def value_of_the_actors_choice() -> Array:
             pi, _ = self.forward(params["actor"], state, w.obs, key=key, training=True)
-            return self.values(stop_gradient(params), state, w.obs, pi.mode())[:, 0]
+            return self.first_value(stop_gradient(params), state, w.obs, pi.mode())
 
         # No aux leaves a branch, so `objective` measures any running statistics of the actor.
         gain = only_if(self.is_actors_turn(state), value_of_the_actors_choice, 0 * w.reward)

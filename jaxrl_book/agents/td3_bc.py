@@ -70,7 +70,7 @@ class TD3BC(offline.Fields, TD3):
 
         def value_and_distance() -> Any:
             action = self.forward(params["actor"], state, w.obs, key=key, training=True)[0].mode()
-            value = self.values(stop_gradient(params), state, w.obs, action)[:, 0]
+            value = self.first_value(stop_gradient(params), state, w.obs, action)
             return value, ((action - logged) ** 2).mean(-1)
 
         zeros: Any = 0 * w.reward, 0 * logged[:, 0]

@@ -1,5 +1,6 @@
 """Agents with critics of continuous actions, Q(s, a), beside their own `model` as the actor."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -82,6 +83,12 @@ class CriticAgent(
         return self.apply_model(
             model, params["critics"], inputs, unit_action, key=key, training=training
         )
+
+    def first_value(self, params: Any, state: TrainState, obs: Any, unit_action: Array) -> Array:
+        """`values(...)[..., 0]`, without the work of the other critics and of their gradients."""
+        if type(self).critics is CriticAgent.critics:  # a subclass's may share weights
+            vars(self := copy.copy(self)).update(num_critics=1)
+        return self.values(params, state, obs, unit_action)[..., 0]
 
     def transition(
         self, params: Any, state: TrainState, w: replay.Window, next_action: Array, bonus: Any = 0.0
