@@ -63,9 +63,10 @@ TUNED["ppo"] = {
     "continuous": {
         **_CONTINUOUS,
         "num_envs": 16,
-        "rollout_length": 256,
+        "rollout_length": 128,
         "epochs": 8,
-        "minibatches": 32,
+        "minibatches": 16,
+        "weight_init": "orthogonal",
         "learning_rate": 4e-4,
         "entropy_steps": None,
         # With more, a body learns to move on its back; with less, a far reward is never found.
@@ -377,7 +378,8 @@ _SAC: Table = {**_CRITICS, "n_step": 3, "temperature": 0.1, "target_entropy": -0
 TUNED["sac"] = {"vector": _SAC, "grid": {**_SAC, **_PIXELS}, "image": {**_SAC, **_PIXELS}}
 
 # One-step returns: longer ones take in its lasting noise, and it settles on a poor gait.
-_TD3: Table = {**_CRITICS, "action_noise": 0.2, "target_noise": 0.1}
+# That noise is small, so it needs more environments than SAC does to reach a far reward.
+_TD3: Table = {**_CRITICS, "action_noise": 0.2, "target_noise": 0.1, "persistent_share": 0.5}
 TUNED["td3"] = {
     "vector": {**_TD3, "train_batches": 2},  # its actor moves on every second one
     "grid": {**_TD3, **_PIXELS},
