@@ -20,7 +20,7 @@ from jaxrl_book.formatting import significant
 
 HOME = Path(__file__).parent / ".data"
 SEEDS, EVALUATION_EPISODES, CHECKPOINTS = range(3), 50, 20
-ONLINE_STEPS = 10_000
+ONLINE_STEPS = {"cql": 40_000, "iql": 10_000, "td3": 10_000}  # about 10,000 updates
 
 
 class Task(NamedTuple):
@@ -63,7 +63,7 @@ CASES = [
     *(Case(e, "mixed", a) for e in ("Pendulum-v1", "Hopper-v4") for a in ("bc", "td3_bc", "iql")),
     Case("Pendulum-v1", "mixed", "iql", then="iql"),
     Case("Pendulum-v1", "mixed", "td3_bc", then="td3"),
-    Case("CartPole-v1", "mixed", "cql", then="cql"),
+    *(Case(env, "mixed", "cql", then="cql") for env in ("CartPole-v1", "LunarLander-v3")),
 ]
 
 
@@ -125,7 +125,8 @@ def measure(case: Case, folder: Path) -> dict[str, Any]:
         result["expert"] = np.mean(returns, 1).round(2).tolist()
     if case.then is None:
         return result
-    online = {"steps": ONLINE_STEPS, "eval_every": ONLINE_STEPS // 10, "quiet": True} | shared
+    steps = ONLINE_STEPS[case.then]
+    online = {"steps": steps, "eval_every": steps // 20, "quiet": True} | shared
     online |= {"online": True} if case.then == case.algo else {}
     later = (
         jrl.fit(case.then, case.env, init_from=x, seed=x.config["seed"], **online) for x in runs
@@ -144,7 +145,8 @@ def publish(results: dict[str, Any]) -> None:
             agents = (
                 f"`{case.algo}`, then `{case.then}{' --online' if case.then == case.algo else ''}`"
             )
-            ends = each(map(min, curves)), each(curve[-1] for curve in curves)
+            first = each(statistics.mean(curve[:5]) for curve in curves)
+            ends = first, each(map(min, curves)), each(curve[-1] for curve in curves)
             online.append([case.env, agents, each(scores), *ends])
         else:
             of_data = f"{case.data}, {data['steps']:,} steps", significant(data["mean_return"])
@@ -155,7 +157,7 @@ def publish(results: dict[str, Any]) -> None:
                 offline.append(["", "", "", "The expert, from the same starts", each(expert), mean])
     header = ["Environment", "Data", "Its return", "Agent", "Each seed", "Mean"]
     publishing.publish("offline", header, offline)
-    header = ["Environment", "Agents", "Offline", "Lowest online", "Last online"]
+    header = ["Environment", "Agents", "Offline", "Mean of the first five", "Lowest", "Last"]
     publishing.publish("going on", header, online)
 
 

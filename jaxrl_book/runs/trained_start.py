@@ -78,7 +78,8 @@ class TrainedStart:
                 leaves = [jnp.array(saved[name], like.dtype) for name, like in wanted.items()]
                 taken[part] = jax.tree.unflatten(jax.tree.structure(getattr(fresh, part)), leaves)
         state = fresh.replace(**taken)
-        state = state.replace(obs_moments=_settled(state.obs_moments))
+        obs, returns = _settled((state.obs_moments, state.return_moments))
+        state = state.replace(obs_moments=obs, return_moments=returns)
         if fresh.target_params is None:
             return state
         online = state.params
@@ -146,7 +147,9 @@ def _settled(moments: Any) -> Any:
     Otherwise a policy from a small data set changes before it has learnt anything new.
     """
 
-    def settle(seen: Moments) -> Moments:
+    def settle(seen: Any) -> Any:
+        if not isinstance(seen, Moments):
+            return seen
         return seen.replace(count=jnp.where(seen.count > 1, seen.count.clip(_SETTLED), seen.count))
 
     return jax.tree.map(settle, moments, is_leaf=lambda x: isinstance(x, Moments))

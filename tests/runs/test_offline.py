@@ -11,7 +11,16 @@ import jaxrl_book as jrl
 from jaxrl_book.runs.plan import make_plan
 from jaxrl_book.runs.trained_start import TrainedStart
 from tests.data.logs import arrays, table
-from tests.helpers import random_state, same, small
+from tests.helpers import (
+    DISCRETE,
+    KEY,
+    assert_close,
+    noisy,
+    random_batch,
+    random_state,
+    same,
+    small,
+)
 
 SMALL = {"hidden_sizes": (8,), "batch_size": 16, "learning_rate": 0.02, "quiet": True}
 FLAGS = "--hidden-sizes 8 --batch-size 16 --learning-rate 0.02"
@@ -126,14 +135,28 @@ def test_bc_starts_from_an_agent_that_normalised_its_rewards():
     assert "normalize_rewards" not in agent.in_effect()
 
 
-def test_cql_goes_online_at_the_step_size_that_it_ended_with():
+def test_cql_is_anchored_only_when_it_goes_online_from_trained_weights():
     def changed(chosen=(), **settings):
-        agent = jrl.agents.CQL(**{"online": True, "final_rate_fraction": 0.1} | settings)
-        return agent.for_trained_weights(chosen).get("learning_rate")
+        return jrl.agents.CQL(**settings).for_trained_weights(chosen).get("anchor_weight")
 
-    assert changed(learning_rate=0.5) == 0.05
-    assert changed(["learning_rate"]) is changed(online=False) is None
-    assert changed(final_rate_fraction=0.0) is None
+    assert changed(online=True) == 10 and jrl.agents.CQL(online=True).anchor_weight is None
+    assert changed(["anchor_weight"], online=True) is changed(online=False) is None
+
+
+def test_the_anchor_costs_what_the_starting_policy_loses_and_fades():
+    free, held = (small("cql", online=True, anchor_weight=weight) for weight in (None, 3.0))
+    trained, batch = random_state(held, DISCRETE), random_batch(held, DISCRETE, size=64)
+    state = jax.jit(held.update)(trained.replace(updates=np.int32(0)), batch, KEY)[0]
+    state = jax.jit(held.update)(state, batch, KEY)[0]
+    assert same(state.extra, trained.params) and not same(state.params, trained.params)
+
+    state = state.replace(params=noisy(state.params, 3), updates=np.int32(1000))
+    obs, valid = batch.trajectory.timestep.obs[0], batch.trajectory.valid[0]
+    now, then = (np.array(held.forward(x, state, obs)) for x in (state.params, trained.params))
+    lost = batch.weight * (now.max(-1) - now[np.arange(64), then.argmax(-1)])
+    with_it, without = (x.loss(state.params, state, batch, KEY)[0] for x in (held, free))
+    assert lost[valid].mean() > 0.01
+    assert_close(with_it - without, 3 / 4 * lost[valid].mean())
 
 
 def test_a_subclass_of_bc_may_say_that_it_uses_rewards():
