@@ -63,10 +63,9 @@ TUNED["ppo"] = {
     "continuous": {
         **_CONTINUOUS,
         "num_envs": 16,
-        "rollout_length": 128,
+        "rollout_length": 256,  # shorter ones help Hopper, but settle early on Pendulum
         "epochs": 8,
-        "minibatches": 16,
-        "weight_init": "orthogonal",
+        "minibatches": 32,
         "learning_rate": 4e-4,
         "entropy_steps": None,
         # With more, a body learns to move on its back; with less, a far reward is never found.
