@@ -17,7 +17,7 @@ def main(argv: list[str]) -> None:
     import jax
 
     from jaxrl_book.api import load
-    from jaxrl_book.deploy.run import is_onnx, read_exported
+    from jaxrl_book.deploy.policy_files import is_onnx, read_exported
 
     run = load(args["run"], checkpoint=args["checkpoint"], trust="trust" in args)
     path = Path(args["out"]).expanduser()

@@ -1,8 +1,6 @@
 """A run as Python sees it: loaded from its folder."""
 
 import contextlib
-import dataclasses
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +9,11 @@ import numpy as np
 
 from jaxrl_book.agents import BUILT_IN, Agent
 from jaxrl_book.core.state import Beliefs, TrainState
+from jaxrl_book.deploy import policy_files
 from jaxrl_book.deploy import video as videos
 from jaxrl_book.deploy.actor import Actor
 from jaxrl_book.deploy.collect import collect
-from jaxrl_book.deploy.export import export_policy
-from jaxrl_book.envs import atari
+from jaxrl_book.deploy.opened_log import OpenedLog
 from jaxrl_book.envs.infos import logged_names
 from jaxrl_book.envs.sources import NO_ENV, AtariSource, Source
 from jaxrl_book.errors import InputError
@@ -25,67 +23,11 @@ from jaxrl_book.runs.display import Display, warn
 from jaxrl_book.runs.options import MOST_EPISODES, RunOptions
 from jaxrl_book.runs.saved import SavedRun
 from jaxrl_book.runs.storage.config import is_custom
-from jaxrl_book.runs.storage.files import as_path, require_replaceable, write_atomically
+from jaxrl_book.runs.storage.files import as_path
 from jaxrl_book.runs.storage.folder import CUT_COLUMN, RunFolder
 from jaxrl_book.runs.storage.state_files import shaped_like
-from jaxrl_book.runs.storage.tables import Log
 from jaxrl_book.settings.fields import Rule
 from jaxrl_book.settings.parsing import convert, count
-
-_OTHER_FORMATS = ".ort .pt .pth .pb .tflite .h5 .keras .safetensors .npz .pkl"
-
-
-def read_exported(path: Path) -> jax.export.Exported:
-    return jax.export.deserialize(bytearray(path.read_bytes()))
-
-
-def is_onnx(path: Path) -> bool:
-    return path.suffix.lower() == ".onnx"
-
-
-def _onnx_writer() -> Callable[..., str]:
-    try:
-        from jaxrl_book.deploy.onnx.file import write_onnx
-    except ModuleNotFoundError as error:
-        raise InputError("exporting to ONNX needs: pip install 'jaxrl-book[onnx]'") from error
-    return write_onnx
-
-
-def _frame_protocol(protocol: atari.Protocol) -> dict[str, Any]:
-    """Enough to make the same observations from another emulator."""
-    return dataclasses.asdict(protocol) | {
-        "frame": "greyscale; each pixel's maximum over the last two of the skipped frames",
-        "frame_skip": atari.FRAME_SKIP,
-        "frame_size": [atari.SIDE, atari.SIDE],
-        "stack": atari.STACK,
-        "stack_order": "oldest first; an episode's first frame fills it",
-        "noop_max": atari.NOOP_MAX,
-        "actions": protocol.action_names(),
-    }
-
-
-class _LogAsOpened:
-    """Read on first use. If the run has trained on since it was opened, later rows are left out."""
-
-    def __init__(self, log: Log, also: Sequence[str], steps: int) -> None:
-        self._log, self._also, self._steps = log, also, steps
-        self._stamp = self._stamp_now()
-        self._columns: dict[str, np.ndarray] | None = None if self._stamp else {}
-
-    def read(self) -> dict[str, np.ndarray]:
-        if self._columns is None:
-            columns = self._log.read(self._also)
-            if (stamp := self._stamp_now()) is None:
-                raise InputError(f"{self._log.path} has been moved or deleted; load the run again")
-            if stamp != self._stamp:
-                columns = {n: x[columns["env_steps"] <= self._steps] for n, x in columns.items()}
-            self._columns = columns
-        return self._columns
-
-    def _stamp_now(self) -> tuple[int, int] | None:
-        with contextlib.suppress(FileNotFoundError):
-            return (found := self._log.path.stat()).st_size, found.st_mtime_ns
-        return None
 
 
 class Run:
@@ -127,7 +69,7 @@ class Run:
 
         also = [*logged_names(self._options.info_keys), CUT_COLUMN]
         steps = max(self.summary.get("env_steps", 0), int(self.state.steps))
-        logs = [_LogAsOpened(log, also, steps) for log in folder.logs]
+        logs = [OpenedLog(log, also, steps) for log in folder.logs]
         self._metrics, self._episodes, self._evaluations = logs
         if source is None:
             for name in self._saved.edits:
@@ -316,18 +258,11 @@ class Run:
             >>> jrl.fit("ppo", "CartPole-v1", steps=2_000, quiet=True).export("policy.bin")
         """
         path, display = as_path("path", path), Display(convert("quiet", quiet, bool))
-        if is_onnx(path):
-            write = _onnx_writer()
+        if policy_files.is_onnx(path):
+            write = policy_files.onnx_writer()
             display.say(write(path, self.agent, self.state, self.codec, self._facts()))
-            return
-        if path.suffix.lower() in _OTHER_FORMATS.split():
-            raise InputError(
-                f"export writes ONNX or a jax.export program, and not a {path.suffix} file; give a "
-                f"name such as {path.with_suffix('.onnx').name} or {path.with_suffix('.bin').name}"
-            )
-        require_replaceable(path, "an exported policy", read_exported)
-        program = export_policy(self.agent, self.state.policy, self.codec)
-        write_atomically(path, bytes(program.serialize()))
+        else:
+            policy_files.write_program(path, self.agent, self.state.policy, self.codec)
 
     def _facts(self) -> dict[str, Any]:
         """What an exported file says of itself. The score is this checkpoint's, if it has one."""
@@ -345,7 +280,7 @@ class Run:
             "score_is": scored_by if returns else "unknown: this checkpoint was not evaluated",
         }
         if self.codec.frames and isinstance(source := self._find_source(), AtariSource):
-            facts["atari_protocol"] = _frame_protocol(source.protocol)
+            facts["atari_protocol"] = policy_files.frame_protocol(source.protocol)
         return facts
 
     def _selection(self, sample: Any, epsilon: Any) -> evaluation.ActionSelection:
