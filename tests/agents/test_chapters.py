@@ -39,7 +39,8 @@ PASSES = {
     **dict.fromkeys(("a2c_nstep", "a2c_gae", "a3c", "impala"), 2),
     **{"pqn": 2, "ppo": 4},  # once for the targets, and once in the loop over minibatches
     "r2d2": 4,  # each network's burn-in, and its trace
-    **dict.fromkeys(("sac", "td3", "td3_bc"), 8),  # the actor twice, and the critics three times
+    "sac": 8,  # the actor twice, and the critics three times
+    **dict.fromkeys(("td3", "td3_bc"), 7),  # the same, but the actor's loss needs one critic
     **{"bc": 1, "cql": 3, "iql": 7},  # the actor once, and V and the critics twice
 }
 
