@@ -123,7 +123,7 @@ def test_the_environment_only_evaluates_and_the_last_policy_is_the_result(comman
 def test_another_run_starts_from_it_with_its_normalisers(run):
     shifted = signs() | {"observations": signs()["observations"] * 3}
     again = jrl.fit("bc", data=shifted, init_from=run.path, steps=1, **SMALL)
-    assert same(*(x.state.obs_moments.replace(count=0) for x in (again, run)))
+    assert same(again.state.obs_moments, run.state.obs_moments.replace(count=np.float32(1e6)))
     assert again.summary["held_out"]["action_match"] == 1
 
 
