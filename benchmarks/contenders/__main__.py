@@ -8,7 +8,10 @@ import resource
 import sys
 import time
 
-LIBRARIES = "rejax stable-baselines3 sbx-rl tianshou d3rlpy torch jax gymnax gymnasium envpool"
+from jaxrl_book.cli import heap  # which needs only the standard library
+
+PEERS = "rejax stable-baselines3 sbx-rl tianshou d3rlpy rltools scipy-openblas32"
+LIBRARIES = f"{PEERS} torch jax gymnax gymnasium envpool"
 
 
 def main(module: str, function: str, *arguments: str) -> None:
@@ -16,7 +19,9 @@ def main(module: str, function: str, *arguments: str) -> None:
     os.dup2(2, 1)  # whatever a library prints stays out of the answers
     set_up = getattr(importlib.import_module(f"{__package__}.{module}"), function)
     turn = set_up(*(int(word) if word.isdigit() else word for word in arguments))
-    for _ in sys.stdin:
+    for number, _ in enumerate(sys.stdin):
+        if number == 1 and heap.is_glibc():  # as our command does, once it has compiled
+            heap.fill_gaps()
         began = time.perf_counter()
         steps, updates = turn()
         seconds = time.perf_counter() - began

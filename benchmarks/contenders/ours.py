@@ -99,6 +99,11 @@ def gymnax(algo: str, seeds: int) -> Turn:
     return turns(algo, work.gymnax_env(algo), work.gymnax_steps(algo, seeds), seeds, **settings)
 
 
+def small_sac() -> Turn:
+    settings = SETTINGS["sac"] | {"batch_size": work.SMALL_SAC_BATCH}
+    return turns("sac", "Pendulum-v1", work.SMALL_SAC_STEPS, **settings)
+
+
 def as_the_command(algo: str) -> Turn:
     """With the command's logs and display, and a row as often as its default run has one."""
     from jaxrl_book.runs import launch

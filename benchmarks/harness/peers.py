@@ -21,6 +21,7 @@ def requirements(peer: str) -> list[str]:
     return {
         "d3rlpy": ["d3rlpy==2.8.1", torch],
         "rejax": ["rejax==0.1.3", "gymnax==0.0.9", jax],
+        "rltools": ["rltools==2.2.1", "scipy-openblas32", ours("numpy")],
         "sb3": ["stable-baselines3==2.9.2", torch],
         "sbx": ["sbx-rl==0.28.0", torch, jax, ours("envpool")],
         "tianshou": ["tianshou==2.1.0", torch, ours("envpool")],

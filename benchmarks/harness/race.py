@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from benchmarks.harness import peers, publishing
-from jaxrl_book.cli.process import allocator_settings
+from jaxrl_book.cli.heap import allocator_settings
 
 ENVIRONMENT = {
     "JAX_ENABLE_COMPILATION_CACHE": "false",

@@ -40,6 +40,7 @@ def compiler_options() -> dict[str, Any]:
     return {
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
+        "xla_disable_hlo_passes": "cse_barrier_expander",
         "xla_cpu_enable_concurrency_optimized_scheduler": False,  # reuses buffers while in cache
     }
 

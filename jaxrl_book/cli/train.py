@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxrl_book.agents import ALGORITHMS
-from jaxrl_book.cli import process
+from jaxrl_book.cli import heap, process
 from jaxrl_book.cli.console import as_typed
 from jaxrl_book.cli.flags import Parser, flag_for
 from jaxrl_book.cli.request import Request, read_request
@@ -84,7 +84,7 @@ def _tuning() -> dict[str, Any]:
     """By the first row of metrics, training has been compiled."""
     from jaxrl_book.runs.watching import Watchers
 
-    watchers = Watchers(callback=lambda _row: process.fill_gaps_once())
+    watchers = Watchers(callback=lambda _row: heap.fill_gaps_once())
     return {"watchers": watchers, "once_checked": process.choose_threads}
 
 

@@ -79,7 +79,7 @@ class ActorLearnerRunner(ThreadedRunner):
         return collected.tallies
 
     def _publish(self, tickets: int) -> None:
-        policy = _copy(self._driver.policy)
+        policy = _copy(self._driver.policy_arrays)
         if platform.is_cpu():  # the learner's time must not count as the actors'
             jax.block_until_ready(policy)
         self._published = self._rounds, policy

@@ -81,7 +81,7 @@ class AsynchronousRunner(ThreadedRunner):
 
     def _work(self, index: int) -> None:
         train = self._moved(self._workers.take(self._inboxes[index], index), index)
-        trajectory, tallies = self._collectors[index].collect(train.policy)
+        trajectory, tallies = self._collectors[index].collect(jax.tree.leaves(train.policy))
         gradient, self._buffer_states[index], self._keys[index] = self._compute(
             train,
             stacks.to_upload(self._learner.spec, trajectory),

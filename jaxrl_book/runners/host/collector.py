@@ -59,7 +59,8 @@ class Gathered(NamedTuple):
 
 
 class Collector:
-    """`act` also takes and returns the frame stack, which stays on the device."""
+    """`act` takes a policy's arrays. It also takes and returns the frame stack, which stays on the
+    device."""
 
     def __init__(
         self,
@@ -80,13 +81,13 @@ class Collector:
         self.first_stack = env.timestep.obs if self._is_stacked else None
         self._stack = jax.device_put(self.first_stack)
 
-    def collect(self, policy: Policy, while_stepping: WhileStepping | None = None) -> Collected:
+    def collect(self, policy: list[Any], while_stepping: WhileStepping | None = None) -> Collected:
         return self.assemble(self.gather(policy, while_stepping))
 
-    def gather(self, policy: Policy, while_stepping: WhileStepping | None = None) -> Gathered:
+    def gather(self, policy: list[Any], while_stepping: WhileStepping | None = None) -> Gathered:
         env, start_carry = self.env, self._carry
         timesteps, actions, extras, numbers = [self._timestep], [], [], {}
-        over, arrays = np.zeros((self._length, env.streams), bool), jax.tree.leaves(policy)
+        over = np.zeros((self._length, env.streams), bool)
         for index in range(self._length):
             if self._stop():
                 raise Stopped
@@ -94,13 +95,13 @@ class Collector:
             if active is not None and not active.any():
                 break
             action, self._carry, extra, self._stack, self._key = self._act(
-                arrays, self._carry, self._stack, self._timestep, self._key
+                policy, self._carry, self._stack, self._timestep, self._key
             )
             newer = while_stepping and while_stepping()
             actions.append(np.asarray(action))
             extras.append(extra)
             self._timestep = self._newest(env.step(actions[-1], active))
-            arrays = (newer and newer()) or arrays
+            policy = (newer and newer()) or policy
             timesteps.append(self._timestep)
             over[index] = env.episode_over
             if env.numbers:
@@ -156,12 +157,11 @@ def _stacked(trees: list[Any]) -> Any:
 
 
 def acting_program(agent: Agent, policy: Policy) -> Callable[..., Any]:
-    structure = jax.tree.structure(policy)  # a flat list is quicker to pass on every step
+    structure = jax.tree.structure(policy)
 
     def act(arrays: list[Any], carry: Carry, stack: Any, timestep: TimeStep, key: jax.Array) -> Any:
         key, act_key = jax.random.split(key)
         stack, timestep = push(stack, timestep)
-        policy = jax.tree.unflatten(structure, arrays)
-        return *agent.act(policy, carry, timestep, act_key), stack, key
+        return *agent.act(structure.unflatten(arrays), carry, timestep, act_key), stack, key
 
     return act

@@ -8,11 +8,12 @@ it. That is why a long round is cut into slices, one for each step of the enviro
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.agents.base import Agent
 from jaxrl_book.backend.devices import Devices
-from jaxrl_book.core.state import Policy
+from jaxrl_book.backend.packing import Packing
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.replay.buffer import ReplayState
 from jaxrl_book.replay.logged import LoggedSteps
@@ -29,12 +30,15 @@ def make_driver(
         return HostReplayDriver(agent, learner, devices, seed, slices)
     if slices > 1:
         return SlicedDriver(agent, learner, devices, seed, slices)
+    if agent.experience.replay and devices.total == 1:
+        return PackedDriver(agent, learner, devices, seed)
     return LearnerDriver(agent, learner, devices, seed)
 
 
 class LearnerDriver:
     """A round is one call."""
 
+    state: LearnerState
     totals: Totals
 
     def __init__(self, agent: Agent, learner: LearnStep, devices: Devices, seed: int) -> None:
@@ -48,9 +52,9 @@ class LearnerDriver:
         self._trajectory: Trajectory | None = None
 
     @property
-    def policy(self) -> Policy:
-        """Good until the next call that learns."""
-        return self._devices.first(self.state.train.policy)
+    def policy_arrays(self) -> list[Any]:
+        """Good until the next call that learns. A list is quicker to pass than a `Policy`."""
+        return jax.tree.leaves(self._devices.first(self.state.train.policy))
 
     def place(self, tree: Any) -> Any:
         """A copy on every device, laid out as the programs' own outputs are."""
@@ -68,10 +72,7 @@ class LearnerDriver:
         """Whether there was anything left to do."""
         if self._trajectory is None:
             return False
-        uploaded = self._upload(self._trajectory)
-        self.state, self.buffer_state, self.totals, self._stack = self._learn(
-            self.state, self.buffer_state, self.totals, self._stack, uploaded, self._data
-        )
+        self._learn_from(self._upload(self._trajectory))
         self._trajectory = None
         return True
 
@@ -88,6 +89,11 @@ class LearnerDriver:
 
     def close(self) -> None:
         del self.buffer_state, self._data
+
+    def _learn_from(self, uploaded: Trajectory) -> None:
+        self.state, self.buffer_state, self.totals, self._stack = self._learn(
+            self.state, self.buffer_state, self.totals, self._stack, uploaded, self._data
+        )
 
     def _upload(self, trajectory: Trajectory) -> Trajectory:
         return self._devices.split_trajectory(stacks.to_upload(self._learner.spec, trajectory))
@@ -108,6 +114,32 @@ class LearnerDriver:
         stack, trajectory = stacks.unfold(stack, uploaded)
         learner = self._learner.with_data(data)
         return *learner.learn(self._agent, state, buffer_state, totals, trajectory), stack
+
+
+class PackedDriver(LearnerDriver):
+    """For replay's short rounds on one device: the state goes in and out as a few flat arrays."""
+
+    @property
+    def state(self) -> LearnerState:
+        return self._packing.unpack(self._packed, np)
+
+    @state.setter
+    def state(self, state: LearnerState) -> None:
+        self._packing = Packing(state, part=lambda state: state.train.policy)
+        self._packed = jax.device_put(self._packing.pack(state, np))
+
+    @property
+    def policy_arrays(self) -> list[Any]:
+        return self._packing.leaves_of_part(self._packed)
+
+    def _learn_from(self, uploaded: Trajectory) -> None:
+        self._packed, self.buffer_state, self.totals, self._stack = self._learn(
+            self._packed, self.buffer_state, self.totals, self._stack, uploaded, self._data
+        )
+
+    def _learn_program(self, packed: Any, *others: Any) -> Any:  # type: ignore[override]
+        state, *rest = super()._learn_program(self._packing.unpack(packed, jnp), *others)
+        return self._packing.pack(state, jnp), *rest
 
 
 class SlicedDriver(LearnerDriver):

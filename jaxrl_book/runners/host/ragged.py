@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrl_book.core.state import Carry, Policy
+from jaxrl_book.core.state import Carry
 from jaxrl_book.core.stream import TimeStep, Trajectory
 from jaxrl_book.envs.host import merge
 from jaxrl_book.runners.host.collector import (
@@ -41,15 +41,15 @@ class RaggedCollector(Collector):
         self._goes_on = goes_on
         self._queues: list[list[_Step]] = [[] for _ in range(self.env.streams)]
 
-    def gather(self, policy: Policy, while_stepping: WhileStepping | None = None) -> Any:
+    def gather(self, policy: list[Any], while_stepping: WhileStepping | None = None) -> Any:
         """The trajectory, and the tallies of all that was played."""
-        env, arrays = self.env, jax.tree.leaves(policy)
+        env = self.env
         played, over, numbers = [env.timestep], list[np.ndarray](), {}
         while min(map(len, self._queues)) < self._length:
             if self._stop():
                 raise Stopped
             action, carry, extras, _, self._key = self._act(
-                arrays, self._carry, None, self._timestep, self._key
+                policy, self._carry, None, self._timestep, self._key
             )
             newer = while_stepping and while_stepping()
             step = jax.device_get(_Step(self._timestep, self._carry, action, extras))
@@ -60,7 +60,7 @@ class RaggedCollector(Collector):
             self._carry = merge(step.carry, _rows(carry, ids), ids)
             shown = env.step(step.action, ended if ended.any() else None)
             self._timestep = merge(step.timestep, _rows(shown, ids), ids)  # keeps others' rewards
-            arrays = (newer and newer()) or arrays
+            policy = (newer and newer()) or policy
             if ended.any():  # no stream took a step, so none may be tallied for one
                 played[-1] = played[-1].replace(truncated=np.ones_like(ended))
             numbers[len(over)] = env.numbers

@@ -98,14 +98,15 @@ class HostRunner(Runner):
         self._driver.close()
 
     def _start(self) -> None:
+        policy = self._driver.state.train.policy
         self._collectors = self._actor_pool.start(
-            self._agent, self._driver.policy, self._length, self._steps, self._closing
+            self._agent, policy, self._length, self._steps, self._closing
         )
         self._driver.expect([collector.first_stack for collector in self._collectors])
 
     def _round(self) -> Tally:
         driver, collector = self._driver, self._collectors[0]
-        gathered, self._waiting = self._waiting or collector.gather(driver.policy), None
+        gathered, self._waiting = self._waiting or collector.gather(driver.policy_arrays), None
         tallies: list[Tally] = []
 
         def begin_once() -> None:
@@ -117,11 +118,11 @@ class HostRunner(Runner):
         def go_on() -> list[Any]:
             begin_once()
             driver.go_on()
-            return jax.tree.leaves(driver.policy)
+            return driver.policy_arrays
 
         if self._overlaps:
             with contextlib.suppress(Stopped):
-                self._waiting = collector.gather(driver.policy, lambda: self._while_stepping(go_on))
+                self._waiting = collector.gather(driver.policy_arrays, lambda: self._while_stepping(go_on))
         begin_once()
         driver.finish()
         return tallies[0]
