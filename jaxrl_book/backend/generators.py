@@ -11,9 +11,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.random import threefry2x32_p
 from jax.interpreters import mlir
+
+from jaxrl_book.backend.lowering import computed_once
 
 # Of Threefry-2x32-20, by Salmon et al. (2011).
 _ROTATIONS = np.array([[13, 15, 26, 6], [17, 29, 16, 24]], np.uint32)
@@ -22,11 +23,9 @@ _PARITY = np.uint32(0x1BD11BDA)
 
 def threefry(key_0: Any, key_1: Any, a: Any, b: Any) -> tuple[jax.Array, jax.Array]:
     """Two random words, from the two of a key and the two of a counter."""
-    # Inlined, the rounds would be compiled and run again wherever the words are read.
-    return set_xla_metadata(_twenty_rounds(key_0, key_1, a, b), inlineable="false")
+    return computed_once(_twenty_rounds, key_0, key_1, a, b)
 
 
-@jax.jit
 def _twenty_rounds(key_0: Any, key_1: Any, a: Any, b: Any) -> tuple[jax.Array, jax.Array]:
     keys = key_0, key_1, key_0 ^ key_1 ^ _PARITY
     a, b = jnp.broadcast_arrays(a + key_0, b + key_1)

@@ -8,6 +8,7 @@ Barriers stop XLA from folding our transposes back into the products.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,13 +16,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
+from jax.experimental.xla_metadata import set_xla_metadata
 from jax.lax import optimization_barrier as barrier
 
 from jaxrl_book.backend import platform
 
 _LAYOUTS = ("NHWC", "HWIO", "NHWC")
 _SHORT_ROW = 128
-_FITS_CACHE, _HUGE = 2**17, 2**20  # weights
+_FITS_CACHE = 2**17  # weights
 _WORD = 4  # bytes
 
 
@@ -40,9 +42,15 @@ def compiler_options() -> dict[str, Any]:
     return {
         "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
         "xla_cpu_prefer_vector_width": 512,
-        "xla_disable_hlo_passes": "cse_barrier_expander",
         "xla_cpu_enable_concurrency_optimized_scheduler": False,  # reuses buffers while in cache
     }
+
+
+def computed_once(function: Callable[..., Any], *inputs: Any) -> Any:
+    """`function(*inputs)`, kept out of the kernels that read it, each of which would redo it."""
+    if not platform.is_cpu():
+        return barrier(function(*inputs))
+    return set_xla_metadata(jax.jit(function)(*inputs), inlineable="false")
 
 
 def all_at_once(grads: Any) -> Any:
@@ -193,7 +201,7 @@ with_canonical_gradients.defvjp(
 
 @jax.custom_jvp
 def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    if kernel.size > _HUGE and len(x) < min(kernel.shape):
+    if kernel.size > _FITS_CACHE and len(x) < min(kernel.shape):
         # The time goes to reading the weights, which XLA's convolution does faster.
         return native(x[:, None, None], kernel[None, None], 1)[:, 0, 0]
     return x @ kernel

@@ -62,7 +62,7 @@ def _is_light(plan: "Plan") -> bool:
         steps = 1  # the network sees only the ends of an n-step window
     params = plan.layout.abstract_shapes(plan.agent).train.params
     largest = max(weights.size for weights in jax.tree.leaves(params))
-    return steps * size <= _LIGHT_SAMPLES and largest < _LIGHT_WEIGHTS
+    return steps * size <= _LIGHT_SAMPLES and largest <= _LIGHT_WEIGHTS
 
 
 def offer_cpu_devices(count: int) -> None:

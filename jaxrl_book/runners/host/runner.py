@@ -122,7 +122,9 @@ class HostRunner(Runner):
 
         if self._overlaps:
             with contextlib.suppress(Stopped):
-                self._waiting = collector.gather(driver.policy_arrays, lambda: self._while_stepping(go_on))
+                self._waiting = collector.gather(
+                    driver.policy_arrays, lambda: self._while_stepping(go_on)
+                )
         begin_once()
         driver.finish()
         return tallies[0]
