@@ -8,13 +8,10 @@ one takes fewer turns, does not time start-up, and writes only results/suite-qui
 
 import os
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from pathlib import Path
 from typing import Any
 
+from benchmarks.contenders import PONG_ENVS, PONG_ROUNDS
 from benchmarks.harness import publishing
 from benchmarks.harness.race import (
     ENVIRONMENT,
@@ -25,14 +22,25 @@ from benchmarks.harness.race import (
     updates_per_1k_steps,
 )
 
-OURS, SECOND_RUN = "jaxrl_book", "Second run"
+OURS, DEFAULT_LOOP = "jaxrl_book", "C51 on Pong, the default"
 TURNS, QUICK_TURNS = 7, 2
 # A process can be a few percent slower for its whole life, which would decide so close a race.
-LAUNCHES = {"C51 on Pong, whole loop": 3}
+LAUNCHES = {DEFAULT_LOOP: 3}
 # In each race, the first contender's speed is divided by each other's.
 RACES = {
-    "C51 on Pong, whole loop": [
-        Contender(OURS, "ours pong"),
+    DEFAULT_LOOP: [
+        Contender(OURS, "ours pong default"),
+        *(
+            Contender(
+                f"PyTorch, tuned, {dtype}",
+                f"torch_presets pong default {PONG_ENVS * PONG_ROUNDS} small {dtype}",
+            )
+            for dtype in ("float32", "bfloat16")
+        ),
+        Contender("Its emulators and products", "parts pong_floor"),
+    ],
+    "C51 on Pong, Nature CNN": [
+        Contender(OURS, "ours pong reference"),
         Contender("PyTorch, tuned, float32", "torch_loop pong float32"),
         Contender("PyTorch, tuned, bfloat16", "torch_loop pong bfloat16"),
         Contender("Tianshou", "tianshou_peer pong", "tianshou"),
@@ -68,6 +76,10 @@ RACES = {
         ]
         for algo in ("ppo", "dqn")
     },
+    "SAC on Pendulum, batches of 100": [
+        Contender(OURS, "ours small_sac"),
+        Contender("RLtools", "rltools_peer small_sac", "rltools"),
+    ],
     "SAC on HalfCheetah": [
         Contender(OURS, "ours cheetah"),
         Contender("SBX", "baselines_peer cheetah sbx", "sbx"),
@@ -92,11 +104,12 @@ RACES = {
         for algo, env in (("ppo", "BipedalWalker-v3"), ("c51", "Pong"))
     },
     **{
-        f"Processes: a step that {work} for {ms} ms": [
-            Contender(f"{count} processes", f"ours processes {work} {ms} {count}"),
-            Contender("None", f"ours processes {work} {ms} 0"),
+        f"Processes: a step that {work}": [
+            Contender(f"{count} processes", f"ours processes {work} {count}"),
+            Contender("None", f"ours processes {work} 0"),
+            Contender(f"{count} processes that never wait", f"slow_env alone {work} {count}"),
         ]
-        for work, ms, count in (("computes", 3, 2), ("sleeps", 5, 8))
+        for work, count in (("computes", 2), ("sleeps", 8))
     },
 }
 
@@ -113,22 +126,6 @@ def at_its_best(work: str, contender: Contender, results: dict[str, Any]) -> Con
         return 0.0 if "left_out" in result else statistics.median(speeds(result))
 
     return max(variants(work, contender), key=speed)
-
-
-def second_run() -> list[dict[str, float]]:
-    """The same command twice, with a compilation cache that starts empty."""
-    train = [sys.executable, "-m", "jaxrl_book.train", "--algo", "ppo", "--env", "CartPole-v1"]
-    runs = []
-    with tempfile.TemporaryDirectory() as folder:
-        cache = Path(folder, "cache")
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-        for name in ("first", "second"):
-            before, began = len(list(cache.glob("*-cache"))), time.perf_counter()
-            command = [*train, "--out", str(Path(folder, name))]
-            subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
-            seconds = round(time.perf_counter() - began, 1)
-            runs.append({"compiled": len(list(cache.glob("*-cache"))) - before, "seconds": seconds})
-    return runs
 
 
 def row(
@@ -154,14 +151,16 @@ def row(
 
 def publish(results: dict[str, Any], quick: bool) -> None:
     rows, versions, on_page = [], {}, not quick
-    for work in (work for work in RACES if work in results):
+    cpus = {work: results[work]["cpu"] for work in RACES if work in results}
+    for work, cpu in cpus.items():
+        title = work if len(set(cpus.values())) == 1 else f"{work} ({cpu})"
         first = results[work][RACES[work][0].name]
         for index, entrant in enumerate(RACES[work]):
             contender = at_its_best(work, entrant, results[work])
             result = results[work][contender.name]
             rows.append(
                 [
-                    "" if index else f"{work} ({results[work]['cpu']})",
+                    "" if index else title,
                     *row(contender, result, first, quick),
                 ]
             )
@@ -171,30 +170,23 @@ def publish(results: dict[str, Any], quick: bool) -> None:
     about = {"machine": results["machine"]} | versions
     described = [[name, ", ".join(f"{k} {v}" for k, v in of.items())] for name, of in about.items()]
     publishing.publish("versions", ["Of", "Hardware and versions"], described, on_page)
-    if SECOND_RUN in results:
-        runs = [[n, *run.values()] for n, run in enumerate(results[SECOND_RUN], 1)]
-        publishing.publish("second_run", ["Run", "Programs compiled", "Seconds"], runs, on_page)
 
 
 def main() -> None:
     parser = publishing.parser(__doc__)
     parser.add_argument("--quick", action="store_true", help="Takes about ten minutes.")
     args = parser.parse_args()
-    wanted = publishing.chosen(parser, [*RACES, SECOND_RUN], args.only)
+    wanted = publishing.chosen(parser, list(RACES), args.only)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = ENVIRONMENT["XLA_PYTHON_CLIENT_PREALLOCATE"]
     name, turns = ("suite-quick", QUICK_TURNS) if args.quick else ("suite", TURNS)
     if args.quick:
         publishing.save(name, {})
     for work in wanted:
         print(work, file=sys.stderr, flush=True)
-        if work == SECOND_RUN:
-            result = second_run()
-        else:
-            launches = 1 if args.quick else LAUNCHES.get(work, 1)
-            contenders = [v for each in RACES[work] for v in variants(work, each)]
-            result = pooled([race(contenders, turns, args.quick) for _ in range(launches)])
-            result |= {"cpu": args.cpu}
-        publishing.update(name, {work: result})
+        launches = 1 if args.quick else LAUNCHES.get(work, 1)
+        contenders = [v for each in RACES[work] for v in variants(work, each)]
+        result = pooled([race(contenders, turns, args.quick) for _ in range(launches)])
+        publishing.update(name, {work: result | {"cpu": args.cpu}})
     publish(publishing.load(name), args.quick)
 
 

@@ -1,6 +1,6 @@
 """One module per library. Each function sets up one piece of work and returns its `Turn`.
 
-A peer's module runs in the peer's own venv, so nothing here may import `jaxrl_book`.
+A peer's module runs in the peer's own venv, so this package must import without JAX.
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ GYMNASIUM_STEPS = 2_560
 PONG_ENVS, PONG_ROUNDS, PONG_WARMUP_ROUNDS = 16, 40, 70
 
 
-class GpuPreset(NamedTuple):
+class AtariPreset(NamedTuple):
     """The work in one of C51's Atari presets. A step is one of all the environments."""
 
     envs: int
@@ -31,8 +31,8 @@ class GpuPreset(NamedTuple):
 
 
 _GYMNAX_STEPS = {"ppo": 204_800, "dqn": 102_400, "sac": 500, "pqn": 102_400}
-GPU_PRESETS = {"default": GpuPreset(16, 32, 2, 125), "gpu": GpuPreset(64, 128, 2, 64)}
-GPU_REPLAY = 100_000  # both contenders share the GPU
+ATARI_PRESETS = {"default": AtariPreset(16, 32, 2, 125), "gpu": AtariPreset(64, 128, 2, 64)}
+ATARI_REPLAY = 100_000  # the default's; two contenders can share a GPU
 
 
 def gymnax_steps(algo: str, seeds: int) -> int:

@@ -76,15 +76,16 @@ def turns(
     return turn
 
 
-def pong(preset: str = "reference") -> Turn:
-    turn = turns("c51", "Pong", work.PONG_ENVS * work.PONG_ROUNDS, preset=preset)
+def pong(preset: str) -> Turn:
+    steps = work.PONG_ENVS * work.PONG_ROUNDS
+    turn = turns("c51", "Pong", steps, preset=preset, warmup_steps=steps)
     while turn()[1] == 0:
         continue
     return turn
 
 
 def pong_on_gpu(preset: str, steps: int) -> Turn:
-    settings = {"replay_capacity": work.GPU_REPLAY, "warmup_steps": 0, "replay_on": "device"}
+    settings = {"replay_capacity": work.ATARI_REPLAY, "warmup_steps": 0, "replay_on": "device"}
     return turns("c51", "Pong", steps, preset=preset, network="nature", **settings)
 
 
@@ -152,23 +153,10 @@ def actors(algo: str, env: str, count: int) -> Turn:
     return turns(algo, env, 8_192, actors=count or None)
 
 
-def slow_cartpole(step: str, milliseconds: int) -> Any:
-    import gymnasium as gym
+def processes(step: str, count: int) -> Turn:
+    from benchmarks.contenders.slow_env import SlowEnv
 
-    def after_a_while(reward: float) -> float:
-        if step == "sleeps":
-            time.sleep(milliseconds / 1e3)
-            return reward
-        end = time.thread_time() + milliseconds / 1e3  # so that sharing a core is no gain
-        while time.thread_time() < end:
-            sum(range(500))
-        return reward
-
-    return gym.wrappers.TransformReward(gym.make("CartPole-v1"), after_a_while)
-
-
-def processes(step: str, milliseconds: int, count: int) -> Turn:
-    env = functools.partial(slow_cartpole, step, milliseconds)
+    env = functools.partial(SlowEnv, step)
     return turns("ppo", env, 256, num_envs=8, rollout_length=64, env_processes=count)
 
 

@@ -1,4 +1,4 @@
-"""Parts of jaxrl_book timed alone: one C51 update, the floors under updates, and replay."""
+"""Parts of jaxrl_book timed alone: one C51 update, the floors under loops and updates, and replay."""
 
 import functools
 from typing import Any
@@ -12,6 +12,7 @@ process.prepare()
 BATCH, UPDATES, REPLAY_ROUNDS = 32, 20, 500
 # Each layer of the Nature CNN as a matrix product: positions per sample, inputs, outputs.
 LAYERS = [(400, 256, 32), (81, 512, 64), (49, 576, 64), (1, 3136, 512), (1, 512, 6 * 51)]
+SMALL_LAYERS = [(400, 256, 16), (81, 256, 32), (1, 2592, 256), (1, 256, 7 * 51)]
 
 
 def _c51(**settings: Any) -> tuple[Any, Any, Any]:
@@ -56,6 +57,30 @@ def floor() -> Turn:
         shapes += [(rows, inputs, outputs)] * 2 + [(outputs, rows, inputs)]
         shapes += [(rows, outputs, inputs)] * (depth > 0)
     return _products_and_adam(shapes, _c51()[2].params)
+
+
+def pong_floor() -> Turn:
+    """The default loop's emulators, and as many multiplications as its own in large products."""
+    import envpool
+    import jax
+    import numpy as np
+
+    preset, side, rng = work.ATARI_PRESETS["default"], 1024, np.random.default_rng(0)
+    first, *later = (positions * n * m for positions, n, m in SMALL_LAYERS)
+    samples = preset.batch * preset.updates_per_step
+    per_round = preset.envs * (first + sum(later)) + samples * (3 * first + 4 * sum(later))
+    matrix, product = jax.numpy.ones((side, side)), jax.jit(jax.numpy.matmul)
+    pool = envpool.make_gymnasium("Pong-v5", num_envs=preset.envs, stack_num=1)
+    pool.reset()
+
+    def turn() -> tuple[int, int]:
+        for _ in range(work.PONG_ROUNDS):
+            pool.step(rng.integers(6, size=preset.envs))
+        for _ in range(round(work.PONG_ROUNDS * per_round / side**3)):
+            product(matrix, matrix).block_until_ready()
+        return work.PONG_ROUNDS * preset.envs, work.PONG_ROUNDS * preset.updates_per_step
+
+    return turn
 
 
 def sac_floor() -> Turn:

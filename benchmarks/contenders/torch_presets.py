@@ -1,9 +1,9 @@
-"""The peer on a GPU: C51's default and `gpu` presets as a tuned PyTorch loop.
+"""The peer: C51's default and `gpu` presets as a tuned PyTorch loop, on a GPU if there is one.
 
-The same Nature CNN, batches and update rate, with n-step returns and priorities. Replay and the
-frame stack stay on the GPU, updates are queued before the emulators step, convolutions are
-channels-last with TF32, and Adam is fused. It leaves out logging, checks, the motion gain and
-cutting stacks at episode starts, all of which is in its favour.
+The same network, batches and update rate, with n-step returns and priorities. Replay and the
+frame stack stay on the device, updates are queued before the emulators step, convolutions are
+channels-last, and Adam is fused. A GPU may use TF32. It leaves out logging, checks, the motion
+gain and cutting stacks at episode starts, all of which is in its favour.
 """
 
 import copy
@@ -17,37 +17,46 @@ from benchmarks import contenders as work
 from benchmarks.contenders import Turn
 
 ATOMS, SUPPORT, GAMMA, N_STEP, STACK = 51, 10.0, 0.99, 8, 4
+# Each convolution's inputs, outputs, size and stride; then the dense layer's inputs and outputs.
+TORSOS = {
+    "nature": ([(STACK, 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)], 3136, 512),
+    "small": ([(STACK, 16, 8, 4), (16, 32, 4, 2)], 2592, 256),
+}
 
 
 class Network(nn.Module):
-    def __init__(self, actions: int) -> None:
+    def __init__(self, torso: str, actions: int, dtype: torch.dtype) -> None:
         super().__init__()
-        self.layers = nn.Sequential(
-            *(nn.Conv2d(STACK, 32, 8, 4), nn.ReLU(True)),
-            *(nn.Conv2d(32, 64, 4, 2), nn.ReLU(True)),
-            *(nn.Conv2d(64, 64, 3, 1), nn.ReLU(True)),
-            *(nn.Flatten(), nn.Linear(3136, 512), nn.LayerNorm(512), nn.ReLU(True)),
-            nn.Linear(512, (1 + actions) * ATOMS),
+        (convolutions, inputs, width), self.dtype = TORSOS[torso], dtype
+        self.torso = nn.Sequential(
+            *(layer for shape in convolutions for layer in (nn.Conv2d(*shape), nn.ReLU(True)))
+        )
+        self.head = nn.Sequential(
+            *(nn.Linear(inputs, width), nn.LayerNorm(width), nn.ReLU(True)),
+            nn.Linear(width, (1 + actions) * ATOMS),
         )
 
     def forward(self, obs: torch.Tensor) -> torch.Tensor:
-        x = obs.contiguous(memory_format=torch.channels_last).float().div_(255)
-        rows = self.layers(x).view(len(obs), -1, ATOMS)
+        x = obs.contiguous(memory_format=torch.channels_last).to(self.dtype).div_(255)
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            rows = self.head(self.torso(x).permute(0, 2, 3, 1).flatten(1))  # which copies nothing
+        rows = rows.float().view(len(obs), -1, ATOMS)
         return rows[:, :1] + rows[:, 1:] - rows[:, 1:].mean(1, keepdim=True)
 
 
 class Loop:
-    def __init__(self, preset: work.GpuPreset) -> None:
-        torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
-        torch.set_float32_matmul_precision("high")
-        torch.backends.cudnn.benchmark = True
-        self.preset, self.rows = preset, work.GPU_REPLAY // preset.envs
+    def __init__(self, preset: work.AtariPreset, torso: str, dtype: torch.dtype) -> None:
+        if torch.cuda.is_available():
+            torch.set_default_device("cuda")
+            torch.set_float32_matmul_precision("high")
+            torch.backends.cudnn.benchmark = True
+        self.preset, self.rows = preset, work.ATARI_REPLAY // preset.envs
         self.pool = envpool.make_gymnasium(
             "Pong-v5", num_envs=preset.envs, reward_clip=True, stack_num=1
         )
         self.frame, self.actions = self.pool.reset()[0], int(self.pool.action_space.n)
         self.outcome = np.zeros((2, preset.envs), np.float32)
-        self.online = Network(self.actions).to(memory_format=torch.channels_last)
+        self.online = Network(torso, self.actions, dtype).to(memory_format=torch.channels_last)
         self.target = copy.deepcopy(self.online).requires_grad_(False)
         self.optimizer = torch.optim.Adam(self.online.parameters(), 5e-4, eps=3.75e-5, fused=True)
         self.atoms = torch.linspace(-SUPPORT, SUPPORT, ATOMS)
@@ -79,7 +88,8 @@ class Loop:
 
     def update(self) -> None:
         size, priority = self.preset.batch, self.priority.view(-1)
-        index = torch.multinomial(priority, size, replacement=True)
+        sums = priority.cumsum(0)
+        index = torch.searchsorted(sums, (1 - torch.rand(size)) * sums[-1])
         row, env = index[:, None] // self.preset.envs, index[:, None] % self.preset.envs
         weight = priority[index] ** -0.4
         behind, each = row + torch.arange(1 - STACK, 1), torch.arange(size)
@@ -105,8 +115,8 @@ class Loop:
             self.target.load_state_dict(self.online.state_dict())
 
 
-def pong(preset: str, steps: int) -> Turn:
-    loop = Loop(work.GPU_PRESETS[preset])
+def pong(preset: str, steps: int, torso: str = "nature", dtype: str = "float32") -> Turn:
+    loop = Loop(work.ATARI_PRESETS[preset], torso, getattr(torch, dtype))
     while not loop.updates:
         loop.step()
 

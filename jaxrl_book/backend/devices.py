@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl_book.backend import platform
-from jaxrl_book.backend.generators import unroll_draws
+from jaxrl_book.backend.generators import unroll_small_draws
 from jaxrl_book.backend.lowering import compiler_options
 from jaxrl_book.core.stream import Trajectory
 from jaxrl_book.errors import InputError
@@ -21,7 +21,7 @@ from jaxrl_book.errors import InputError
 
 def compile_here(function: Callable[..., Any], donate: tuple[int, ...] = ()) -> Any:
     """`jax.jit` for one device, with the runners' compiler options."""
-    unroll_draws()
+    unroll_small_draws()
     return jax.jit(function, donate_argnums=donate, compiler_options=compiler_options())
 
 

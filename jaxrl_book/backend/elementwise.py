@@ -21,8 +21,20 @@ def cos_pi(x: jax.Array) -> jax.Array:
     series = jnp.ones_like(angle)
     for n in range(12, 0, -2):
         series = 1 - series * angle**2 * (1 / (n * (n + 1)))
-    # A product is computed once. Elementwise work would be redone, slowly, inside each transpose.
-    return (angle * series) @ np.eye(x.shape[-1], dtype=np.float32)
+    return _times_identity(angle * series)
+
+
+def computed_once(x: jax.Array) -> jax.Array:
+    """The finite vector `x`, whose elementwise work XLA would redo for every number made from it."""
+    if not platform.is_cpu():
+        return jax.lax.optimization_barrier(x)
+    rows = jnp.pad(x, (0, -len(x) % _LANES)).reshape(-1, _LANES)
+    return _times_identity(rows).ravel()[: len(x)]
+
+
+def _times_identity(x: jax.Array) -> jax.Array:
+    """A product ends a kernel. On a CPU a barrier does not, as it is dropped before fusion."""
+    return x @ np.eye(x.shape[-1], dtype=x.dtype)
 
 
 def folds(width: int) -> bool:

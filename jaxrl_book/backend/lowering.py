@@ -8,7 +8,6 @@ Barriers stop XLA from folding our transposes back into the products.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -16,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_derivatives import SymbolicZero
-from jax.experimental.xla_metadata import set_xla_metadata
 from jax.lax import optimization_barrier as barrier
 
 from jaxrl_book.backend import platform
@@ -44,13 +42,6 @@ def compiler_options() -> dict[str, Any]:
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_enable_concurrency_optimized_scheduler": False,  # reuses buffers while in cache
     }
-
-
-def computed_once(function: Callable[..., Any], *inputs: Any) -> Any:
-    """`function(*inputs)`, kept out of the kernels that read it, each of which would redo it."""
-    if not platform.is_cpu():
-        return barrier(function(*inputs))
-    return set_xla_metadata(jax.jit(function)(*inputs), inlineable="false")
 
 
 def all_at_once(grads: Any) -> Any:

@@ -61,9 +61,9 @@ def fill_gaps() -> None:
     libc.mallinfo.restype = _Counts
     libc.malloc.restype = libc.sbrk.restype = ctypes.c_size_t
     libc.malloc_trim(0)
+    heap = libc.mallinfo()
+    top = libc.sbrk(0) - heap.free_at_the_top
     for size in _GAPS:
-        heap = libc.mallinfo()
-        top = libc.sbrk(0) - heap.free_at_the_top
         for _ in range((heap.free - heap.free_at_the_top) // size):
             if libc.malloc(size) >= top:
                 break

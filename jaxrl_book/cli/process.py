@@ -21,7 +21,7 @@ def prepare() -> None:
     _may_restart_backend = not {_THREADS, "NPROC"} & set(os.environ)
     keep_freed_memory()
     # Importing and tracing make millions of objects that live on, so looking often only costs.
-    gc.set_threshold(100_000)
+    gc.set_threshold(100_000, 50)
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "jaxrl_book"
     if os.access(next(path for path in (cache, *cache.parents) if path.exists()), os.W_OK):
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache / "xla"))

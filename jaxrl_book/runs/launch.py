@@ -58,9 +58,7 @@ def start(
     with locked(folder.path):
         folder.require_free()
         plan.write_setup(folder)
-        _announce(plan, folder, display)
-        Session([(plan, folder, None)], display, watchers, command or _call(plan, path)).run()
-    _report(plan, path, display, command)
+        _train(plan, path, None, display, watchers, command)
 
 
 def resume(
@@ -116,10 +114,22 @@ def resume(
         for name, then in saved.changed_objects(plan.objects()).items():
             what = f"{name} ({then.name})"
             warn(f"The code or values of {what} are not those that this run began with.")
-        _announce(plan, folder, display)
-        Session([(plan, folder, checkpoint)], display, watchers, command or _call(plan, path)).run()
-    _report(plan, path, display, command)
+        _train(plan, path, checkpoint, display, watchers, command)
     return plan
+
+
+def _train(
+    plan: Plan,
+    path: str | Path,
+    checkpoint: Checkpoint | None,
+    display: Display,
+    watchers: Watchers,
+    command: str | None,
+) -> None:
+    _announce(plan, folder := own_folder(path), display)
+    session = Session([(plan, folder, checkpoint)], display, watchers, command or _call(plan, path))
+    session.run()
+    _report(plan, path, session.episodes(0), display, command)
 
 
 def _asks_for_more(then: RunOptions, given: Collection[str], now: RunOptions, taken: int) -> bool:
@@ -164,7 +174,9 @@ def _announce(plan: Plan, folder: RunFolder, display: Display) -> None:
         display.say(notice)
 
 
-def _report(plan: Plan, path: str | Path, display: Display, command: str | None) -> None:
+def _report(
+    plan: Plan, path: str | Path, episodes: dict[str, Any], display: Display, command: str | None
+) -> None:
     folder = own_folder(path)
     summary, is_offline = folder.read_summary(), plan.layout.is_offline
     if "stopped_by" in summary:
@@ -191,11 +203,10 @@ def _report(plan: Plan, path: str | Path, display: Display, command: str | None)
             f"{best['env_steps']:,}. For that policy, give --checkpoint best."
         )
     display.say(f"The run's files are in {folder.path}")
-    episodes = folder.episodes.read()
     curve = episodes["env_steps"], episodes["return"], summary["env_steps"]
     if "stopped_by" in summary or is_offline:
         return
-    if problem := diagnosis_of(plan, folder):
+    if problem := diagnosis_of(plan, folder, episodes):
         display.say(problem)
     if rise := late_rise(*curve):
         steps = 2 * plan.options.steps

@@ -5,6 +5,7 @@ import functools
 import importlib.metadata
 import platform
 import time
+from array import array
 from collections.abc import Callable
 from typing import Any
 
@@ -53,6 +54,7 @@ class Recorder:
         until = self.steps if resumed else -1
         self._metrics.keep_until(until, METRIC_COLUMNS + metric_names)
         episodes = self._episodes.keep_until(until, EPISODE_COLUMNS)
+        self._columns = {name: array("d", episodes[name]) for name in EPISODE_COLUMNS}
         self.longest_episode = int(episodes["length"].max(initial=0))
         self.stopped_by: str | None = past["stopped_by"]
         self._was_final = past["final"]
@@ -79,6 +81,11 @@ class Recorder:
     @property
     def done(self) -> bool:
         return self.steps >= self.plan.options.steps or self.stopped_by is not None
+
+    @property
+    def episodes(self) -> dict[str, np.ndarray]:
+        """Kept here, as reading the file back would end every run with importing pandas."""
+        return {name: np.array(column) for name, column in self._columns.items()}
 
     @property
     def returns(self) -> list[float] | None:
@@ -147,7 +154,9 @@ class Recorder:
         if report.steps != self.steps:
             self.played, self._was_final = None, False
         self.steps, self.counters["updates"] = report.steps, report.updates
-        self._episodes.append([_row(episode) for episode in report.episodes])
+        self._episodes.append(rows := [_row(episode) for episode in report.episodes])
+        for name, column in self._columns.items():
+            column.extend(row[name] for row in rows)
         self._unseen.difference_update(*(episode.info for episode in report.episodes))
         self._recent.extend(episode.score for episode in report.episodes)
         self.longest_episode = max([self.longest_episode, *(e.length for e in report.episodes)])

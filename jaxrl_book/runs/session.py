@@ -51,6 +51,10 @@ class Session:
         self._concluded: set[int] = set()
         self._has_advised = False
 
+    def episodes(self, member: int) -> dict[str, np.ndarray]:
+        """The required columns of its `episodes.csv`."""
+        return self._recorders[member].episodes
+
     def run(self) -> None:
         try:
             with self._stop.listening(), contextlib.closing(self._start()) as runner:

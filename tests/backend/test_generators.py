@@ -16,7 +16,7 @@ from tests.helpers import KEY, finish, spawn
 def test_threefry_gives_its_published_answer(count, monkeypatch):
     """A key, a counter and the result, from Random123's known-answer tests."""
     words = [np.full(count, x, np.uint32) for x in (0x13198A2E, 0x03707344, 0x243F6A88, 0x85A308D3)]
-    generators.unroll_draws()
+    generators.unroll_small_draws()
     monkeypatch.setattr(jax.config, "read", lambda _: False)  # optimising, as users do
     for function in (generators.threefry, threefry2x32_p.bind):
         assert np.unique(jax.jit(function)(*words), axis=1).tolist() == [[0xC4923A9C], [0x483DF7A0]]
@@ -47,10 +47,10 @@ def test_the_command_and_python_play_the_same_episodes(tmp_path):
 
 
 def test_train_compiled_gets_the_quick_draws_that_the_runners_do():
-    generators.unroll_draws.cache_clear()
+    generators.unroll_small_draws.cache_clear()
     agent = jrl.agents.SARSA(hidden_sizes=(4,))
     jax.eval_shape(lambda key: jrl.train_compiled(agent, "CartPole-v1", key, steps=64), KEY)
-    assert generators.unroll_draws.cache_info().misses == 1
+    assert generators.unroll_small_draws.cache_info().misses == 1
 
 
 def weights_after_training():

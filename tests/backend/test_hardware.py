@@ -11,7 +11,7 @@ from packaging.specifiers import SpecifierSet
 
 import jaxrl_book as jrl
 from jaxrl_book.backend import cluster, hardware, memory_budget, platform
-from jaxrl_book.cli import process
+from jaxrl_book.cli import heap
 from jaxrl_book.runners.memory import footprint
 from jaxrl_book.runs import launch
 from jaxrl_book.runs.plan import make_plan
@@ -137,8 +137,8 @@ def test_the_process_id_picks_the_folder_whatever_index_jax_gives(monkeypatch, t
 
 @pytest.mark.parametrize(("cores", "is_forced"), [(2, True), (16, False)])
 def test_only_a_small_host_gets_a_single_arena(monkeypatch, cores, is_forced):
-    monkeypatch.setattr(process, "cores", lambda: cores)
-    assert ("MALLOC_ARENA_MAX" in process.allocator_settings()) == is_forced
+    monkeypatch.setattr(heap, "cores", lambda: cores)
+    assert ("MALLOC_ARENA_MAX" in heap.allocator_settings()) == is_forced
 
 
 def test_the_coordinator_listens_only_on_the_address_that_it_was_given(monkeypatch):

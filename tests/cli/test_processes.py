@@ -102,20 +102,21 @@ for width in (256, 64):
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only its allocator is tuned")
 @pytest.mark.parametrize("own", [{}, {"MALLOC_MMAP_MAX_": "0"}])
-def test_gaps_in_the_heap_are_filled_unless_the_user_tunes_the_allocator(tmp_path, own):
+@pytest.mark.parametrize("size", [300, 100_000])
+def test_gaps_in_the_heap_are_filled_unless_the_user_tunes_the_allocator(tmp_path, own, size):
     script = tmp_path / "check.py"
     script.write_text(
-        """
+        f"""
 import ctypes
-from jaxrl_book.cli import process
-process.keep_freed_memory()
+from jaxrl_book.cli import heap
+heap.keep_freed_memory()
 libc = ctypes.CDLL(None)
 libc.malloc.restype = ctypes.c_size_t
-blocks = [libc.malloc(100_000 + 16 * index) for index in range(400)]
+blocks = [libc.malloc({size}) for _ in range(400)]
 for address in blocks[::2]:
     libc.free(ctypes.c_size_t(address))
-process.fill_gaps_once()
-print("in a gap:", blocks[0] <= libc.malloc(100_000) <= blocks[-1])
+heap.fill_gaps_once()
+print("in a gap:", len({{libc.malloc({size}) for _ in range(400)}} & set(blocks)) > 100)
 """
     )
     assert finish(spawn(script, env=own)) == (0, f"in a gap: {bool(own)}\n")

@@ -53,7 +53,7 @@ def test_every_row_is_what_the_environment_did(algo, mode):
     actor_pool = ActorPool(source, 3, 1, 0, threading.Event(), Devices())
     (collector,) = actor_pool.start(agent, policy, 7, 0, threading.Event())
     with contextlib.closing(collector.env):
-        rounds = [collector.collect(policy) for _ in range(3)]
+        rounds = [collector.collect(jax.tree.leaves(policy)) for _ in range(3)]
     for t, tallies in rounds:
         count, valid = t.timestep.obs[..., 0], t.valid
         assert t.action.shape == (7, 3) and valid.sum(0).min() >= 1

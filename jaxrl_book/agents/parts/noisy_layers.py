@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from flax import traverse_util
 
-from jaxrl_book.backend.lowering import computed_once
+from jaxrl_book.backend.elementwise import computed_once
 
 __all__ = ["draw", "with_deviations"]
 
@@ -55,16 +55,11 @@ def draw(params: Any, key: jax.Array) -> Any:
     deviations = traverse_util.flatten_dict(params["noise"])
     kernels = sorted(path for path in deviations if path[-1] == "kernel")
     sizes = [size for path in kernels for size in deviations[path].shape]
-    noise = computed_once(
-        _signed_root, jax.random.normal(key, (sum(sizes),), weights[kernels[0]].dtype)
-    )
+    noise = jax.random.normal(key, (sum(sizes),), weights[kernels[0]].dtype)
+    noise = computed_once(jnp.sign(noise) * jnp.sqrt(jnp.abs(noise)))
     pieces = jax.lax.split(noise, sizes)
     for path, of_inputs, of_outputs in zip(kernels, pieces[::2], pieces[1::2], strict=True):
         weights[path] = weights[path] + deviations[path] * jnp.outer(of_inputs, of_outputs)
         if (bias := (*path[:-1], "bias")) in deviations:
             weights[bias] = weights[bias] + deviations[bias] * of_outputs
     return traverse_util.unflatten_dict(weights)
-
-
-def _signed_root(x: jax.Array) -> jax.Array:
-    return jnp.sign(x) * jnp.sqrt(jnp.abs(x))
