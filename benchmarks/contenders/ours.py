@@ -4,7 +4,6 @@ import functools
 import queue
 import tempfile
 import threading
-import time
 from typing import Any
 
 from benchmarks import contenders as work

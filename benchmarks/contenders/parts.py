@@ -1,4 +1,4 @@
-"""Parts of jaxrl_book timed alone: one C51 update, the floors under loops and updates, and replay."""
+"""Parts of jaxrl_book timed alone: one C51 update, the floors under our work, and replay."""
 
 import functools
 from typing import Any

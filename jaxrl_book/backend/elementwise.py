@@ -25,7 +25,7 @@ def cos_pi(x: jax.Array) -> jax.Array:
 
 
 def computed_once(x: jax.Array) -> jax.Array:
-    """The finite vector `x`, whose elementwise work XLA would redo for every number made from it."""
+    """The finite vector `x`, which XLA would otherwise work out again for each number it feeds."""
     if not platform.is_cpu():
         return jax.lax.optimization_barrier(x)
     rows = jnp.pad(x, (0, -len(x) % _LANES)).reshape(-1, _LANES)

@@ -20,7 +20,8 @@ class Packing:
     def __init__(self, like: Any, part: Callable[[Any], Any]) -> None:
         leaves, self._structure = jax.tree.flatten(like)
         self._shapes = [leaf.shape for leaf in leaves]
-        self._in_part = jax.tree.leaves(part(self._structure.unflatten(range(len(leaves)))))
+        numbered = jax.tree.unflatten(self._structure, range(len(leaves)))
+        self._in_part = jax.tree.leaves(part(numbered))
         groups = collections.defaultdict(list)
         for number, leaf in enumerate(leaves):
             if number not in self._in_part:
@@ -46,7 +47,7 @@ class Packing:
             ends = np.cumsum([np.prod(self._shapes[number], dtype=int) for number in group])
             for number, piece in zip(group, xp.split(xp.asarray(array), ends[:-1]), strict=True):
                 leaves[number] = piece.reshape(self._shapes[number])
-        return self._structure.unflatten([leaves[number] for number in sorted(leaves)])
+        return jax.tree.unflatten(self._structure, [leaves[number] for number in sorted(leaves)])
 
     def leaves_of_part(self, packed: list[Any]) -> list[Any]:
         return packed[: len(self._in_part)]

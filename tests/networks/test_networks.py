@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from jaxrl_book.backend import lowering, platform
-from jaxrl_book.backend.elementwise import cos_pi
+from jaxrl_book.backend.elementwise import computed_once, cos_pi
 from jaxrl_book.core.spec import Discrete, Observation, Spec
 from jaxrl_book.networks import Style, Torso, recurrent
 from tests.helpers import KEY, assert_close, noisy, random_state, small
@@ -167,6 +167,12 @@ def test_the_residual_torso_equals_pytorchs():
         for block in (f"conv_{stage}_0", f"conv_{stage}_1"):
             x = x + conv(f"{block}_1", conv(f"{block}_0", x.relu()).relu())
     assert_close(jax.jit(torso.apply)(params, obs), x.relu().permute(0, 2, 3, 1).flatten(1).numpy())
+
+
+@pytest.mark.parametrize("size", [1, 16, 37])
+def test_a_vector_computed_once_keeps_its_numbers(size):
+    x = np.random.default_rng(size).standard_normal(size, np.float32)
+    np.testing.assert_array_equal(jax.jit(computed_once)(x), x)
 
 
 def test_the_quick_cosine_is_the_cosine():

@@ -162,6 +162,7 @@ def acting_program(agent: Agent, policy: Policy) -> Callable[..., Any]:
     def act(arrays: list[Any], carry: Carry, stack: Any, timestep: TimeStep, key: jax.Array) -> Any:
         key, act_key = jax.random.split(key)
         stack, timestep = push(stack, timestep)
-        return *agent.act(structure.unflatten(arrays), carry, timestep, act_key), stack, key
+        acted = agent.act(jax.tree.unflatten(structure, arrays), carry, timestep, act_key)
+        return *acted, stack, key
 
     return act

@@ -137,7 +137,7 @@ class PackedDriver(LearnerDriver):
             self._packed, self.buffer_state, self.totals, self._stack, uploaded, self._data
         )
 
-    def _learn_program(self, packed: Any, *others: Any) -> Any:  # type: ignore[override]
+    def _learn_program(self, packed: Any, *others: Any) -> Any:
         state, *rest = super()._learn_program(self._packing.unpack(packed, jnp), *others)
         return self._packing.pack(state, jnp), *rest
 
