@@ -65,10 +65,12 @@ def shifted(
 
 
 def _moved(part: Observation, most: int, image: jax.Array, offset: jax.Array) -> jax.Array:
-    """Its edge is repeated into the gap."""
-    channels = 2 if part.layout == "channels_last" else 0
-    margins: list[Any] = [(most, most)] * 2
-    corner: list[Any] = [*(most + offset)]
-    margins.insert(channels, (0, 0))
-    corner.insert(channels, jnp.int32(0))
-    return jax.lax.dynamic_slice(jnp.pad(image, margins, "edge"), corner, image.shape)
+    """Its edge is repeated into the gap. Padding with the edge would take XLA far longer."""
+    down, across = (0, 1) if part.layout == "channels_last" else (1, 2)
+    height, width = image.shape[down], image.shape[across]
+    image = jnp.take(image, jnp.arange(height) + offset[0], down, mode="clip")
+    padded = jnp.pad(image, [(most, most) if axis == across else (0, 0) for axis in range(3)])
+    moved = jax.lax.dynamic_slice_in_dim(padded, most + offset[1], width, across)
+    column = jnp.arange(width).reshape(-1, *[1] * (2 - across)) + offset[1]
+    left, right = (jax.lax.index_in_dim(image, at, across) for at in (0, -1))
+    return jnp.where(column < 0, left, jnp.where(column < width, moved, right))
