@@ -149,7 +149,7 @@ def actors(algo: str, env: str, count: int) -> Turn:
     """The environments and the work stay the same, however many actors share them."""
     if env == "Pong":
         return turns(algo, env, 640, actors=count or None, warmup_steps=0)
-    return turns(algo, env, 8_192, actors=count or None)
+    return turns(algo, env, 65_536, actors=count or None)  # many rollouts: actors get one ahead
 
 
 def processes(step: str, count: int) -> Turn:

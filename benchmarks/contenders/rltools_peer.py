@@ -1,10 +1,10 @@
 """RLtools' SAC on its own Pendulum, all in C++. It needs a compiler and Python's headers."""
 
+import os
 import tempfile
 from pathlib import Path
 
 import rltools
-import scipy_openblas32 as blas
 from rltools.src import training
 
 from benchmarks import contenders as work
@@ -16,17 +16,25 @@ namespace envs = rl_tools::rl::environments;
 template <typename T, typename TI>
 using ENVIRONMENT_FACTORY = envs::Pendulum<envs::pendulum::Specification<T, TI>>;
 """
-# By itself it takes the system's BLAS, which may be a slow one. This one picks kernels by the CPU.
-BLAS_FLAGS = [
-    "-DRL_TOOLS_BACKEND_ENABLE_OPENBLAS -DRL_TOOLS_DISABLE_UNALIGNED_MEMORY_ALLOCATIONS",
-    *(f"-Dcblas_{name}=scipy_cblas_{name}" for name in ("sgemm", "dgemm")),
-    f'-I"{blas.get_include_dir()}" -L"{blas.get_lib_dir()}" -Wl,-rpath,"{blas.get_lib_dir()}"',
-    f"-l{blas.get_library()}",
-]
+
+
+def blas_flags() -> list[str]:
+    """By itself RLtools takes the system's BLAS, which may be a slow one."""
+    cpuinfo = Path("/proc/cpuinfo")
+    if cpuinfo.exists() and "avx512f" in cpuinfo.read_text():
+        os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"  # on a CPU new to it, OpenBLAS takes AVX2
+    import scipy_openblas32 as blas  # which reads that variable
+
+    headers, library = blas.get_include_dir(), blas.get_lib_dir()
+    return [
+        "-DRL_TOOLS_BACKEND_ENABLE_OPENBLAS -DRL_TOOLS_DISABLE_UNALIGNED_MEMORY_ALLOCATIONS",
+        *(f"-Dcblas_{name}=scipy_cblas_{name}" for name in ("sgemm", "dgemm")),
+        f'-I"{headers}" -L"{library}" -Wl,-rpath,"{library}" -l{blas.get_library()}',
+    ]
 
 
 def small_sac() -> Turn:
-    training.acceleration_flags = lambda _: BLAS_FLAGS
+    training.acceleration_flags = lambda _: blas_flags()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "environment.h").write_text(ENVIRONMENT_HEADER)
         state = rltools.SAC(
