@@ -14,7 +14,7 @@ MEAN_LENGTH, STEPS = 6, 512
 
 
 class SlowEnv(gym.Env):
-    """A step "computes" a fixed sum, for 2 to 3 ms, or "sleeps" for 5 ms. A reset is free."""
+    """A step "computes" a fixed sum, for about 2 ms, or "sleeps" for 5 ms. A reset is free."""
 
     observation_space, action_space = gym.spaces.Box(0, 1, (4,)), gym.spaces.Discrete(2)
 
