@@ -119,7 +119,8 @@ heap.fill_gaps_once()
 print("in a gap:", len({{libc.malloc({size}) for _ in range(400)}} & set(blocks)) > 100)
 """
     )
-    assert finish(spawn(script, env=own)) == (0, f"in a gap: {bool(own)}\n")
+    as_a_user = own | {"GLIBC_TUNABLES": ""}  # the workers' own setting caches every small block
+    assert finish(spawn(script, env=as_a_user)) == (0, f"in a gap: {bool(own)}\n")
 
 
 def free_address():
