@@ -1,6 +1,5 @@
 """Run a command, and turn however it ends into a message and an exit status."""
 
-import gc
 import importlib
 import os
 import signal
@@ -55,7 +54,6 @@ def run_command(name: str) -> NoReturn:
     process.prepare()
     status = exit_status(name, sys.argv[1:])
     if status in (0, 2):
-        gc.freeze()  # or Python spends most of a second freeing what the system is about to
         sys.exit(status)
     # After a failure, a tidy exit could wait for ever on a lost host or a stuck environment.
     sys.stderr.flush()

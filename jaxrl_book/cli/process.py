@@ -61,7 +61,7 @@ def _is_light(plan: "Plan") -> bool:
     if needs.replay and not needs.replay.stride:
         steps = 1  # the network sees only the ends of an n-step window
     params = plan.layout.abstract_shapes(plan.agent).train.params
-    largest = max(weights.size for weights in jax.tree.leaves(params))
+    largest = max((weights.size for weights in jax.tree.leaves(params)), default=0)
     return steps * size <= _LIGHT_SAMPLES and largest <= _LIGHT_WEIGHTS
 
 

@@ -4,12 +4,15 @@ import platform
 import re
 import signal
 import socket
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import jaxrl_book as jrl
+from jaxrl_book.cli.process import _is_light
 from jaxrl_book.errors import LOST_PEER
+from jaxrl_book.runs.plan import make_plan
 from tests.helpers import finish, rows_in, same, spawn, wait_until
 
 pytestmark = pytest.mark.slow
@@ -195,3 +198,31 @@ def test_a_lost_host_ends_the_other_and_the_run_resumes(tmp_path):
     here, there = jrl.load(tmp_path), jrl.load(tmp_path / "process-1")
     assert int(here.state.steps) >= saved + 300 > 1_000 and same(here.state, there.state)
     assert here.episodes["return"][:9].tolist() != there.episodes["return"][:9].tolist()
+
+
+def test_a_users_objects_are_finalised_when_a_command_ends(tmp_path):
+    script = tmp_path / "check.py"
+    script.write_text(
+        """
+import gc, os
+from jaxrl_book.cli import entry
+class Log:
+    def __del__(self, write=os.write):
+        write(1, b"flushed")
+def command(*_):
+    gc.collect()
+    log = Log()
+    log.cycle = log
+    return 0
+entry.exit_status = command
+entry.run_command("train")
+"""
+    )
+    assert finish(spawn(script)) == (0, "flushed")
+
+
+def test_an_agent_with_no_weights_is_light(monkeypatch):
+    plan = make_plan("ppo", "CartPole-v1")
+    shapes = SimpleNamespace(train=SimpleNamespace(params={}))
+    monkeypatch.setattr(type(plan.layout), "abstract_shapes", lambda *_: shapes)
+    assert _is_light(plan)
