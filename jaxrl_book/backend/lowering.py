@@ -190,9 +190,13 @@ with_canonical_gradients.defvjp(
 )
 
 
+def _is_mostly_weights(x: jax.Array, kernel: jax.Array) -> bool:
+    return kernel.size > _FITS_CACHE and len(x) < min(kernel.shape)
+
+
 @jax.custom_jvp
 def _product(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    if kernel.size > _FITS_CACHE and len(x) < min(kernel.shape):
+    if _is_mostly_weights(x, kernel):
         # The time goes to reading the weights, which XLA's convolution does faster.
         return native(x[:, None, None], kernel[None, None], 1)[:, 0, 0]
     return x @ kernel
@@ -205,7 +209,7 @@ def _product_tangent(inputs: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     (x, kernel), (x_dot, kernel_dot) = inputs, tangents
     terms = []
     if not isinstance(x_dot, SymbolicZero):
-        if kernel.size > _FITS_CACHE and len(x) < min(kernel.shape):
+        if _is_mostly_weights(x, kernel):
             terms.append(barrier(jnp.einsum("kn,kb->nb", kernel, barrier(x_dot.T))).T)
         else:
             terms.append(x_dot @ kernel)
