@@ -63,6 +63,8 @@ class TrainedStart:
         inherited = self._differences(_MEANING, agent)
         if clashes := [words for name, words in inherited.items() if name in chosen]:
             raise self._misfit(f"{clashes[0]}, so its weights would mean something else")
+        # Defaults change, and weights that were trained under the old ones must still fit.
+        inherited |= {name: x for name, x in self._reshaped(agent).items() if name not in chosen}
         if inherited:
             agent = agent.replace(**{name: self.settings[name] for name in inherited})
         self._check_spaces(source.codec.spec)
@@ -117,7 +119,7 @@ class TrainedStart:
             there, here = (np.shape(x[name]) if name in x else "missing" for x in (saved, wanted))
             if there != here:
                 cause = f"{name.removeprefix('train-')} is {there} there and {here} here"
-                raise self._misfit("; ".join([*self._differences(_SHAPING, agent).values(), cause]))
+                raise self._misfit("; ".join([*self._reshaped(agent).values(), cause]))
         # The logits of atoms may have the very shape that quantiles have.
         for name in ("num_atoms", "num_quantiles"):
             if name in self.settings and not hasattr(agent, name):
@@ -125,6 +127,11 @@ class TrainedStart:
 
     def _saved(self, part: str) -> dict[str, Any]:
         return {n: x for n, x in self.arrays.items() if f"{n}-".startswith(f"train-{part}-")}
+
+    def _reshaped(self, agent: Agent) -> dict[str, str]:
+        """A predictor of features has an input for each of the `n_step` actions."""
+        predicts = to_text(self.settings.get("self_prediction")) != "none"
+        return self._differences(f"{_SHAPING} n_step" if predicts else _SHAPING, agent)
 
     def _differences(self, names: str, agent: Agent) -> dict[str, str]:
         """Words for each of those settings that both runs have, with other values."""

@@ -104,6 +104,18 @@ def test_weights_keep_their_meaning(original, copy):
     assert start.adapt(c51.agent, source, ())[0].v_max == 7
 
 
+@pytest.mark.parametrize("name", ["a3c", "0.2.0/c51", "0.2.0/impala"])
+def test_the_network_is_the_trained_one_whatever_todays_default_is(name):
+    old = jrl.load(RELEASED / name)
+    layers = [{"init_from": old.path, "backend": old.config["backend"]}]
+    plan = make_plan(old.config["algo"], old.config["env"], layers=layers)
+    started = plan.with_trained_start()
+    fresh = started.agent.init(KEY, old.state.spec)
+    assert plan.agent.hidden_sizes != started.agent.hidden_sizes == old.agent.hidden_sizes
+    assert same(started.start(fresh).params, old.state.params)
+    assert "hidden_sizes is" in started.notes[-1]
+
+
 def test_dict_entries_are_matched_by_key():
     def make(*keys):
         space = gym.spaces.Dict([(key, gym.spaces.Box(0, 1, (1,))) for key in keys])
