@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.harness import atari_runs, publishing
 
 GIF_FRAMES = 450
+UNSEEN_GAMES = ("BankHeist", "Frostbite", "Krull", "UpNDown")  # never tune on these
 
 
 class Case(NamedTuple):
@@ -27,13 +28,20 @@ class Case(NamedTuple):
     stops_at_goal: bool = False
 
     @property
+    def algo(self) -> str:
+        return self.agent.split()[0]
+
+    @property
     def name(self) -> str:
         return f"{self.agent} {self.game} {self.seed}"
 
 
 CASES = [
     *(Case("c51_default", "c51", seed=seed) for seed in range(3)),
-    *(Case("c51_default", "c51", game) for game in ("Breakout", "Seaquest", "Boxing", "Qbert")),
+    Case("c51_default", "c51", "Boxing", seed=1),
+    *(Case("c51_default", "c51", game) for game in ("Qbert", "Breakout", "Seaquest")),
+    *(Case("c51_unseen", "c51", game) for game in UNSEEN_GAMES),
+    Case("c51_long", "c51 --steps 2000000", "Breakout"),
     *(Case("fast", "c51 --preset fast", seed=seed, stops_at_goal=True) for seed in range(3)),
     *(
         Case("presets", "c51 --preset fast --steps 120000", game, seed)
@@ -41,23 +49,27 @@ CASES = [
         for seed in range(2)
     ),
     Case("presets", "c51 --preset gpu --steps 400000 --horizon 10000000"),
-    Case("atari_defaults", "dqn --network tiny --steps 600000", seed=1),
-    Case("atari_defaults", "rainbow --network small --steps 300000", seed=2),
-    Case("atari_defaults", "qr_dqn --network tiny --steps 400000"),
-    Case("atari_defaults", "iqn --network tiny --steps 300000"),
-    Case("atari_defaults", "r2d2 --network tiny --steps 400000 --actors 2"),
-    Case("atari_defaults", "ppo --network tiny --steps 1000000"),
-    Case("atari_defaults", "pqn --network small --steps 1000000", seed=3),
-    Case("atari_defaults", "impala --network tiny --steps 1000000 --actors 2"),
-    Case("atari_defaults", "a3c --network tiny --steps 500000"),
+    Case("atari_defaults", "dqn", seed=1),
+    Case("atari_defaults", "rainbow", seed=2),
+    Case("atari_defaults", "qr_dqn"),
+    Case("atari_defaults", "iqn"),
+    Case("atari_defaults", "r2d2 --actors 2"),
+    Case("atari_defaults", "ppo"),
+    Case("atari_defaults", "pqn", seed=3),
+    Case("atari_defaults", "impala --actors 2"),
+    Case("atari_defaults", "a3c"),
 ]
+_SCORES = ["Seed", "Cores", "Minutes", "Last 16 games", "Evaluation (range)"]
 COLUMNS = {
-    "c51_default": ["Game", "Seed", "Cores", "Minutes", "Last 16 games", "Evaluation (range)"],
+    "c51_default": ["Game", *_SCORES],
+    "c51_unseen": ["Game", *_SCORES, "Human-normalised"],
+    "c51_long": ["Game", "Steps", *_SCORES],
     "fast": ["Seed", "Cores", "Steps to +18", "Minutes to +18"],
     "presets": ["Agent", "Game", "Seed", "Evaluation (range)"],
-    "atari_defaults": ["Agent", "Seed", "Cores", "Minutes", "Last 16 games", "Evaluation (range)"],
+    "atari_defaults": ["Agent", "Network", "Steps", *_SCORES],
 }
-LEGENDS = {"c51_default": "seed {seed}", "atari_defaults": "{algo}"}
+LEGENDS = dict.fromkeys(["c51_default", "c51_unseen", "c51_long"], "seed {seed}")
+LEGENDS["atari_defaults"] = "{algo}"
 
 
 def measure(case: Case) -> dict[str, Any]:
@@ -85,11 +97,22 @@ def illustrate(folder: Path) -> None:
     imageio.imwrite(gif, imageio.imread(gif, index=None)[:GIF_FRAMES], duration=60, loop=0)
 
 
+def human_normalized(game: str, score: float) -> float:
+    from jaxrl_book.analysis.scores import Score, scales_for
+
+    scales = scales_for([Score("", game, 0, 0, score)], {game: game}, {}, print)
+    return float(scales[game](np.array(score)))
+
+
 def cell(column: str, case: Case, run: dict[str, Any]) -> str:
+    from jaxrl_book import presets
+
     games = run.get("evaluation")
     return {
         "Agent": lambda: f"`{case.agent}`",
         "Game": lambda: case.game,
+        "Network": lambda: f"`{presets.lookup(case.algo, 'default', 'atari')['network']}`",
+        "Steps": lambda: f"{round(run['steps'], -4):,}",
         "Seed": lambda: str(case.seed),
         "Cores": lambda: f"{run['cores']} ({run['cpu']})",
         "Minutes": lambda: f"{run['seconds'] / 60:.0f}",
@@ -97,6 +120,7 @@ def cell(column: str, case: Case, run: dict[str, Any]) -> str:
         "Evaluation (range)": lambda: (
             f"**{np.mean(games):,.1f}** ({min(games):,.0f} to {max(games):,.0f})"
         ),
+        "Human-normalised": lambda: f"{human_normalized(case.game, np.mean(games)):.2f}",
         "Steps to +18": lambda: f"{run['steps_to_goal']:,}" if "steps_to_goal" in run else "never",
         "Minutes to +18": lambda: (
             f"{run['seconds_to_goal'] / 60:.1f}" if "seconds_to_goal" in run else "never"
@@ -115,7 +139,7 @@ def publish(results: dict[str, Any]) -> None:
         if table in LEGENDS:
             curves = []
             for case, run in runs:
-                label = LEGENDS[table].format(seed=case.seed, algo=case.agent.split()[0])
+                label = LEGENDS[table].format(seed=case.seed, algo=case.algo)
                 steps, returns = np.array(run["curve"]).T
                 curves.append(Curve(case.game, label, 1, steps, returns, returns, returns))
             publishing.draw(table, curves, "Training return")

@@ -75,9 +75,15 @@ def turns(
     return turn
 
 
+def _as_the_peer(preset: str) -> dict[str, int]:
+    """The PyTorch loop of these presets shifts no images."""
+    peer = work.ATARI_PRESETS.get(preset)
+    return {} if peer is None else {"random_shift": 0, "target_period": peer.target_period}
+
+
 def pong(preset: str) -> Turn:
     steps = work.PONG_ENVS * work.PONG_ROUNDS
-    turn = turns("c51", "Pong", steps, preset=preset, warmup_steps=steps)
+    turn = turns("c51", "Pong", steps, preset=preset, warmup_steps=steps, **_as_the_peer(preset))
     while turn()[1] == 0:
         continue
     return turn
@@ -85,6 +91,7 @@ def pong(preset: str) -> Turn:
 
 def pong_on_gpu(preset: str, steps: int) -> Turn:
     settings = {"replay_capacity": work.ATARI_REPLAY, "warmup_steps": 0, "replay_on": "device"}
+    settings |= _as_the_peer(preset)
     return turns("c51", "Pong", steps, preset=preset, network="nature", **settings)
 
 

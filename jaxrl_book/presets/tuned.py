@@ -17,7 +17,13 @@ _CONTINUOUS: Table = {"steps": 1_000_000, "entropy_weight": 0.0}
 _POLICY: Table = {"steps": 10_000_000, "activation": "relu"}
 _ACTOR_CRITIC: Table = {**_POLICY, "shared_torso": True, "num_envs": 16}
 # Normalised features and returns let a policy take several times the published step size.
-_ATARI_POLICY: Table = {**_ATARI, "layer_norm": True, "learning_rate": 6e-4}
+_ATARI_POLICY: Table = {
+    **_ATARI,
+    "steps": 1_000_000,
+    "network": "tiny",
+    "layer_norm": True,
+    "learning_rate": 6e-4,
+}
 
 TUNED["reinforce"] = {
     "vector": {"steps": 500_000, "num_envs": 4},
@@ -108,7 +114,7 @@ TUNED["a3c"] = {
     "continuous": _CONTINUOUS,
     "grid": {**_A3C, "learning_rate": 5e-4},
     "image": {**_A3C, "learning_rate": 1e-4},
-    "atari": {**_A3C, **_ATARI_POLICY, "learning_rate": 4e-4},
+    "atari": {**_A3C, **_ATARI_POLICY, "steps": 500_000, "learning_rate": 4e-4},
 }
 
 _IMPALA: Table = {**_ACTOR_CRITIC, "num_envs": 32, "learning_rate": 6e-4, "value_weight": 0.25}
@@ -195,6 +201,8 @@ TUNED["pqn"] = {
     "atari": {
         **_PQN,
         **_ATARI,
+        "steps": 1_000_000,
+        "network": "small",
         "num_envs": 16,
         "minibatches": 8,
         "q_lambda": 0.85,
@@ -231,6 +239,7 @@ _IMAGE_Q: Table = {
 _ATARI_Q: Table = {
     **_IMAGE_Q,
     **_ATARI,
+    "network": "tiny",
     "learning_rate": 5e-4,
     "final_rate_fraction": 0.1,
     "layer_norm": True,
@@ -242,7 +251,7 @@ TUNED["dqn"] = TUNED["double_dqn"] = TUNED["double_dqn_per"] = {
     "vector": _VECTOR_Q,
     "grid": _GRID_Q,
     "image": {**_IMAGE_Q, "huber_delta": 1.0},
-    "atari": {**_ATARI_Q, "huber_delta": 1.0},
+    "atari": {**_ATARI_Q, "steps": 600_000, "huber_delta": 1.0},
 }
 
 _ATARI_DISTRIBUTION: Table = {
@@ -252,18 +261,20 @@ _ATARI_DISTRIBUTION: Table = {
     "prioritized": True,
     "priority_exponent": 0.5,
 }
+_ATARI_ATOMS: Table = {
+    **_ATARI_DISTRIBUTION,
+    "steps": 300_000,
+    "network": "small",
+    "learning_rate": 1e-3,
+    "v_min": -10.0,
+    "v_max": 10.0,
+}
 TUNED["c51"] = {
     "vector": _VECTOR_Q,
     "grid": _GRID_Q,
     "image": _IMAGE_Q,
-    "atari": {
-        **_ATARI_DISTRIBUTION,
-        "steps": 300_000,
-        "network": "small",
-        "learning_rate": 1e-3,
-        "v_min": -10.0,
-        "v_max": 10.0,
-    },
+    # Without shifts, it must learn each situation anew at each place on the screen.
+    "atari": {**_ATARI_ATOMS, "random_shift": 2, "target_period": 60},
 }
 TUNED["rainbow"] = {
     "vector": {
@@ -298,7 +309,7 @@ TUNED["rainbow"] = {
         "weight_noise": 0.1,
     },
     "image": _IMAGE_Q,
-    "atari": {**TUNED["c51"]["atari"], "weight_noise": 0.1},
+    "atari": {**_ATARI_ATOMS, "weight_noise": 0.1},
 }
 TUNED["qr_dqn"] = {
     "vector": _VECTOR_Q,
@@ -306,8 +317,12 @@ TUNED["qr_dqn"] = {
     "image": _IMAGE_Q,
     "atari": {**_ATARI_DISTRIBUTION, "steps": 400_000},
 }
-# With only eight levels to average, quick cosines add noise to every choice of action.
-TUNED["iqn"] = {**TUNED["qr_dqn"], "vector": {**_VECTOR_Q, "num_cosines": 8}}
+TUNED["iqn"] = {
+    **TUNED["qr_dqn"],
+    # With only eight levels to average, quick cosines add noise to every choice of action.
+    "vector": {**_VECTOR_Q, "num_cosines": 8},
+    "atari": {**_ATARI_DISTRIBUTION, "steps": 300_000},
+}
 
 _R2D2: Table = {
     **_PIXEL_Q,
@@ -334,6 +349,8 @@ TUNED["r2d2"] = {
     "image": _R2D2,
     "atari": {
         **_R2D2,
+        "steps": 400_000,
+        "network": "tiny",
         "motion_gain": 4.0,
         "life_loss": False,
         "replay_capacity": 200_000,
