@@ -273,7 +273,7 @@ TUNED["c51"] = {
     "vector": _VECTOR_Q,
     "grid": _GRID_Q,
     "image": _IMAGE_Q,
-    # Without shifts, it must learn each situation anew at each place on the screen.
+    # Shifts let what it learns at one place on the screen count at the next, as Boxing needs.
     "atari": {**_ATARI_ATOMS, "random_shift": 2, "target_period": 60},
 }
 TUNED["rainbow"] = {
