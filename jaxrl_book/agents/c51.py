@@ -16,8 +16,8 @@ One iteration, as a runner drives it:
 4. It takes one optimiser step on their `loss`, and now and then copies the online network to the
    target network.
 
-`double_q`, `target_fn`, noisy layers, random shifts and self-prediction are off by default.
-parts/q_replay.py has the options and parts/target_network.py the sync.
+`double_q`, `target_fn`, advantage learning, a peaked start, noisy layers, random shifts and
+self-prediction are off by default. parts/ has those options, and parts/target_network.py the sync.
 base.py has the gradient step, and explains `valid`, `weight`, `aux` and `axis_name`.
 """
 
@@ -46,7 +46,14 @@ from jaxrl_book import (
     setting,
 )
 from jaxrl_book.agents import Acted, Carry
-from jaxrl_book.agents.parts import exploration, random_shifts, replay, target_network
+from jaxrl_book.agents.parts import (
+    advantage_learning,
+    exploration,
+    peaked_start,
+    random_shifts,
+    replay,
+    target_network,
+)
 from jaxrl_book.agents.parts.q_replay import ReplayValueAgent
 from jaxrl_book.agents.parts.q_values import of_legal
 from jaxrl_book.losses import pick
@@ -72,6 +79,16 @@ class C51(ReplayValueAgent):
             "v_max": (None,),
             "exploration": ("boltzmann",),
         },
+    )
+    advantage_learning: float | None = setting(
+        None,
+        "Lower each target by this share of its action's gap to the best, to widen the gaps.",
+        above=0,
+        at_most=1,
+        needs={"target_fn": (None,)},
+    )
+    initial_spread: float | None = setting(
+        None, "Start each distribution as a peak this wide at 0; none starts it flat.", above=0
     )
 
     def validate(self) -> None:
@@ -104,6 +121,10 @@ class C51(ReplayValueAgent):
         """From observations to logits, [..., actions, atoms]."""
         return networks.QNetwork(self.torso(spec), self.head(spec, self.num_atoms))
 
+    def init_params(self, key: Array, spec: Spec) -> Any:
+        params, spread = super().init_params(key, spec), self.initial_spread
+        return params if spread is None else peaked_start.peaked(params, self.atoms, spread)
+
     def init(self, key: Array, spec: Spec) -> TrainState:
         """The online network, its optimiser, and a copy as the target network."""
         return target_network.start(self, super().init(key, spec))
@@ -135,6 +156,8 @@ class C51(ReplayValueAgent):
 
         # Only this pass is differentiated. In training, `forward` also returns `aux`.
         logits, aux = self.forward(params, state, w.obs, key=keys[0], training=True)
+        if self.advantage_learning is not None:
+            w = advantage_learning.penalized(state, w, logits, z, self.advantage_learning)
         logits = pick(logits, state.spec.discrete().to_index(w.action))
         next_logits = chooser = self.forward(target_params, state, w.next_obs, key=keys[1])
         if self.double_q:

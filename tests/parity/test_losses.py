@@ -64,6 +64,7 @@ CASES = [
     ("async_nstep_q", torch_values.asynchronous(99), DISCRETE, SYNCED),
     ("c51", torch_values.c51, DISCRETE, {"n_step": 1, "clip_rewards": True, "gamma": 1.0}),
     ("c51", torch_values.c51, DISCRETE, {"double_q": True, "dueling": True, "target_period": 2}),
+    ("c51", torch_values.c51, DISCRETE, {"advantage_learning": 0.7, "target_period": 2}),
     ("r2d2", torch_values.r2d2, DISCRETE, {"target_period": 2}),
     ("ppo", torch_policies.ppo, DISCRETE, PPO | {"lstm_size": 4, "epochs": 1}),
     ("sac", torch_continuous.sac, BOX, {"temperature": 0.3, "polyak": 0.3, "n_step": 2}),

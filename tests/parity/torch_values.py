@@ -56,6 +56,10 @@ def c51(agent, online, target, batch):
             continue
         total, discount, end = look_ahead(agent, rows, 0, agent.n_step)
         with torch.no_grad():
+            if agent.advantage_learning:
+                q = q_net(agent, online, rows[0].obs).softmax(-1) @ atoms
+                behind = min(q.max() - q[rows[0].action], (agent.v_max - agent.v_min) / 20)
+                total = total - agent.advantage_learning * behind
             best = (q_net(agent, chooser, rows[end].obs).softmax(-1) @ atoms).argmax()
             goal = torch.zeros(agent.num_atoms)
             next_probs = q_net(agent, target, rows[end].obs)[best].softmax(-1)
