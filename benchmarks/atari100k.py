@@ -15,20 +15,15 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import atari_runs, publishing
+from benchmarks.harness.published_100k import AGENTS, GAMES, Published, multiply_adds
 
-GAMES = """Alien Amidar Assault Asterix BankHeist BattleZone Boxing Breakout ChopperCommand
-CrazyClimber DemonAttack Freeway Frostbite Gopher Hero Jamesbond Kangaroo Krull KungFuMaster
-MsPacman Pong PrivateEye Qbert RoadRunner Seaquest UpNDown""".split()  # noqa: SIM905
-TUNING_GAMES = ["Assault", "Boxing", "Breakout", "Pong", "Qbert", "Seaquest"]
+TUNING_GAMES = """Assault BattleZone Boxing Breakout CrazyClimber Kangaroo KungFuMaster Pong Qbert
+Seaquest""".split()  # noqa: SIM905
 UNTOUCHED_GAMES = [game for game in GAMES if game not in TUNING_GAMES]
 PROTOCOL = {"--steps": "100000", "--sticky-actions": "0", "--eval-epsilon": "0.001"}
 _PAPERS_EPISODES = 100
-_PUBLISHED = "--algo c51 --preset 100k --eval-episodes 32"
+_PUBLISHED = "--algo c51 --preset 100k"
 _FIXED = [*PROTOCOL, "--env", "--resume", "--stop-at-return", "--max-episode-steps"]
-# The means of 100 runs a game, in the order of GAMES, by Agarwal et al. (2021).
-_SPR = """841.9 179.7 565.6 962.5 345.4 14834.1 35.7 19.6 946.3 36700.5 517.6 19.3 1170.7 660.6
-5858.6 366.5 3617.4 3681.6 14783.2 1318.4 -5.4 86.0 866.3 12213.1 558.1 10859.2"""
-SPR = dict(zip(GAMES, map(float, _SPR.split()), strict=True))
 _GROUPS = {"Never tuned on": UNTOUCHED_GAMES, "All": GAMES}
 
 
@@ -71,30 +66,48 @@ def publish(results: dict[str, Any]) -> None:
     raw = {game: runs for game, runs in raw.items() if len(runs)}
     scales = scales_for(scores, {game: game for game in raw}, {}, print)
     ours = {game: scales[game](runs) for game, runs in raw.items()}
-    spr = {game: scales[game](np.array([SPR[game]])) for game in raw}
+    theirs = {
+        name: {game: scales[game](np.array([agent.means[game]])) for game in raw}
+        for name, agent in AGENTS.items()
+    }
 
     rows = [
         [
             f"{game} (tuning)" if game in TUNING_GAMES else game,
             "; ".join(map(_written, runs)),
-            _written(SPR[game]),
             f"**{ours[game].mean():.2f}**",
-            f"{spr[game].mean():.2f}",
+            *(f"{scaled[game].mean():.2f}" for scaled in theirs.values()),
         ]
         for game, runs in raw.items()
     ]
-    header = ["Game", "Each run", "SPR", "Human-normalised", "SPR's"]
-    publishing.publish("atari100k_games", header, rows)
+    publishing.publish("atari100k_games", ["Game", "Each run", "Human-normalised", *AGENTS], rows)
 
     rows = []
     for name, games in _GROUPS.items():
         if set(games) <= set(raw):  # a part of a group would not compare with anyone's figure
-            runs = sum(len(raw[game]) for game in games)
-            for agent, scaled, count in (("`100k`", ours, runs), ("SPR", spr, "Means")):
+            for agent, scaled in ({"`100k`": ours} | theirs).items():
+                runs = "Means" if agent in AGENTS else sum(len(raw[game]) for game in games)
                 totals = _totals([scaled[game] for game in games])
-                rows.append([f"{name} ({len(games)})", agent, count, *totals])
+                rows.append([f"{name} ({len(games)})", agent, runs, *totals])
     header = ["Games", "Agent", "Runs", "Interquartile mean", "Median", "Mean"]
     publishing.publish("atari100k", header, rows)
+    if len(raw) == len(GAMES):
+        _publish_computation(list(ours.values()))
+
+
+def _publish_computation(scaled: list[np.ndarray]) -> None:
+    from jaxrl_book.analysis import statistics
+    from jaxrl_book.presets.quick import ATARI_100K_C51 as PRESET
+
+    score = statistics.estimate(statistics.interquartile_mean, scaled)[0]
+    ours = Published({}, score, PRESET["batch_size"] // PRESET["train_every"], PRESET["network"])
+    unit, rows = ours.samples_per_step * multiply_adds(ours.network), []
+    for name, agent in ({"`100k`": ours} | AGENTS).items():
+        samples, each = agent.samples_per_step, multiply_adds(agent.network)
+        cost = [samples, f"{each / 1e6:.1f}M", f"{samples * each / unit:.0f}x"]
+        rows.append([name, f"**{agent.interquartile_mean:.3f}**", *cost])
+    header = ["Agent", "Interquartile mean", "Samples per step", "Multiply-adds", "Computation"]
+    publishing.publish("atari100k_computation", header, rows)
 
 
 def _written(score: float) -> str:

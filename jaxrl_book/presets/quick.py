@@ -31,11 +31,18 @@ FAST_C51: Table = _QUICK_C51 | {
     "epsilon_end": 0.003,
 }
 
+# Steps are scarce, so few go to random play, and each of two environments sees many whole games.
 ATARI_100K_C51: Table = _QUICK_C51 | {
     "steps": 100_000,
-    "network": "tiny",
+    "num_envs": 2,
+    "warmup_steps": 2_000,
+    "exploration_steps": 5_000,
+    "network": "small",
     "learning_rate": 1e-3,
-    "train_every": 3,
+    "n_step": 3,
+    "advantage_learning": 0.7,
+    "initial_spread": 0.5,
+    "train_every": 4,
     "target_period": 125,
     "replay_capacity": 100_000,
     "random_shift": 2,

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from benchmarks import atari100k
-from benchmarks.harness import atari_runs, publishing
+from benchmarks.harness import atari_runs, published_100k, publishing
 from jaxrl_book.envs import atari
 
 
@@ -27,7 +27,7 @@ def trained(monkeypatch):
 
 def test_the_games_are_26_that_we_can_play():
     assert len(set(atari100k.GAMES) & set(atari.games())) == 26
-    assert set(atari100k.TUNING_GAMES) < set(atari100k.GAMES) and len(atari100k.TUNING_GAMES) <= 6
+    assert set(atari100k.TUNING_GAMES) < set(atari100k.GAMES) and len(atari100k.TUNING_GAMES) == 10
 
 
 def test_a_stopped_benchmark_goes_on_with_the_runs_that_are_missing(trained, tmp_path, capsys):
@@ -54,7 +54,7 @@ def test_a_stopped_benchmark_goes_on_with_the_runs_that_are_missing(trained, tmp
         ("--seeds 0", "at least 1"),
         ("--eval-episodes 0", "at least 1"),
         ("--games Pang", "invalid choice: 'Pang'"),
-        ("--publish", "the manual's tables are of"),
+        ("--publish --eval-episodes 32", "the manual's tables are of"),
         ("--algo ppo", "holds runs of --algo dqn"),
     ],
 )
@@ -66,23 +66,36 @@ def test_the_benchmark_refuses(flags, message, trained, tmp_path, capsys):
 
 
 def test_the_preset_is_summed_up_over_whole_groups_of_games_only(page, tmp_path, monkeypatch):
-    argv = ["--out", str(tmp_path), "--eval-episodes", "32", "--publish"]
+    argv = ["--out", str(tmp_path), "--publish"]
     asked, untouched = set(), atari100k.UNTOUCHED_GAMES
 
     def train(flags, game, seed):
         asked.add(" ".join(flags))
-        return {"steps": 100_000, "evaluation": [atari100k.SPR[game]]}
+        return {"steps": 100_000, "evaluation": [published_100k.AGENTS["SPR"].means[game]]}
 
     monkeypatch.setattr(atari_runs, "train", train)
     monkeypatch.setattr(atari100k, "summarize", lambda *_: None)
-    page.write_text("".join(f"<!-- {n} --><!-- /{n} -->" for n in ("atari100k", "atari100k_games")))
+    tables = "atari100k", "atari100k_games", "atari100k_computation"
+    page.write_text("".join(f"<!-- {n} --><!-- /{n} -->" for n in tables))
     atari100k.main([*argv, "--games", "Pong", *untouched])
     (flags,), text = asked, page.read_text()
-    assert flags.startswith("--algo c51 --preset 100k --eval-episodes 32 --steps 100000")
+    assert flags.startswith("--algo c51 --preset 100k --steps 100000")
     assert flags.count("--eval-episodes") == 1
-    assert "| Pong (tuning) | -5.4; -5.4 | -5.4 | **0.43** | 0.43 |" in text
-    assert "| Never tuned on (20) | `100k` | 40 | " in text and "| All" not in text
+    assert "| Pong (tuning) | -5.4; -5.4 | **0.43** | 0.33 | 0.43 |" in text
+    assert "| Never tuned on (16) | `100k` | 32 | " in text
+    assert "| All" not in text and "Computation" not in text
     atari100k.main([*argv, "--seeds", "1"])
     # The median and the mean that Agarwal et al. give for SPR.
     found = re.search(r"All .26. . SPR . Means . [\d.]+ . ([\d.]+) . ([\d.]+) ", page.read_text())
     assert [round(float(number), 3) for number in found.groups()] == [0.396, 0.616]
+    assert "| SPR | **0.337** | 64 | 9.3M | 25x |" in page.read_text()
+
+
+def test_fewer_evaluation_games_are_asked_for_once(trained, tmp_path):
+    atari100k.main(["--out", str(tmp_path), "--eval-episodes", "32", "--games", "Pong"])
+    assert re.findall(r"--eval-episodes (\d+)", trained[0][2]) == ["32"]
+
+
+def test_the_nature_cnn_takes_so_many_multiply_adds():
+    layers = 20 * 20 * 32 * 256, 9 * 9 * 64 * 512, 7 * 7 * 64 * 576, 3136 * 512
+    assert published_100k.multiply_adds("nature") == sum(layers)
