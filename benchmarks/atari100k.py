@@ -75,8 +75,8 @@ def publish(results: dict[str, Any]) -> None:
         [
             f"{game} (tuning)" if game in TUNING_GAMES else game,
             "; ".join(map(_written, runs)),
-            f"**{ours[game].mean():.2f}**",
-            *(f"{scaled[game].mean():.2f}" for scaled in theirs.values()),
+            f"**{ours[game].mean():z.2f}**",
+            *(f"{scaled[game].mean():z.2f}" for scaled in theirs.values()),
         ]
         for game, runs in raw.items()
     ]
