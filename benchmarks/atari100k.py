@@ -99,7 +99,7 @@ def _publish_computation(scaled: list[np.ndarray]) -> None:
     from jaxrl_book.analysis import statistics
     from jaxrl_book.presets.quick import ATARI_100K_C51 as PRESET
 
-    score = statistics.estimate(statistics.interquartile_mean, scaled)[0]
+    score = float(statistics.interquartile_mean(scaled))
     ours = Published({}, score, PRESET["batch_size"] // PRESET["train_every"], PRESET["network"])
     unit, rows = ours.samples_per_step * multiply_adds(ours.network), []
     for name, agent in ({"`100k`": ours} | AGENTS).items():

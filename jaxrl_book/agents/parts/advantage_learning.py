@@ -15,7 +15,7 @@ from jaxrl_book.agents.parts.replay import Window
 from jaxrl_book.core.state import TrainState
 from jaxrl_book.losses import pick
 
-# As a share of the support. Without a limit, an action that was once misjudged is slow to recover.
+# As a share of the support. It bounds how far a misjudged action is pushed down.
 _WIDEST_GAP = 1 / 20
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxrl_book.errors import InputError
 
-_LOWEST_LOGIT = -10.0  # an atom that starts lower takes too long to gain weight
+_LOWEST_LOGIT = -10.0  # so that far atoms can still gain weight
 
 
 def peaked(params: Any, atoms: jax.Array, spread: float) -> Any:
