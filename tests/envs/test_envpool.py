@@ -87,7 +87,8 @@ try:
 except InputError as error:
     print("went on after", error)
 """)
-    status, said = finish(spawn(tmp_path / "draw.py", env={"DISPLAY": "", "WAYLAND_DISPLAY": ""}))
+    no_display = {"DISPLAY": "", "WAYLAND_DISPLAY": ""}
+    status, said = finish(spawn("draw.py", env=no_display, cwd=tmp_path))  # MuJoCo logs to cwd
     assert status == 0 and ("with an image of" in said or "cannot be drawn here" in said), said
 
 
