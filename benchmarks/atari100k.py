@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import atari_runs, publishing
-from benchmarks.harness.published_100k import AGENTS, GAMES, Published, multiply_adds
+from benchmarks.harness.published_100k import AGENTS, GAMES, MEANS, ScoreAndCost, multiply_adds
 
 TUNING_GAMES = """Assault BattleZone Boxing Breakout CrazyClimber Kangaroo KungFuMaster Pong Qbert
 Seaquest""".split()  # noqa: SIM905
@@ -67,8 +67,8 @@ def publish(results: dict[str, Any]) -> None:
     scales = scales_for(scores, {game: game for game in raw}, {}, print)
     ours = {game: scales[game](runs) for game, runs in raw.items()}
     theirs = {
-        name: {game: scales[game](np.array([agent.means[game]])) for game in raw}
-        for name, agent in AGENTS.items()
+        name: {game: scales[game](np.array([means[game]])) for game in raw}
+        for name, means in MEANS.items()
     }
 
     rows = [
@@ -100,7 +100,7 @@ def _publish_computation(scaled: list[np.ndarray]) -> None:
     from jaxrl_book.presets.quick import ATARI_100K_C51 as PRESET
 
     score = float(statistics.interquartile_mean(scaled))
-    ours = Published({}, score, PRESET["batch_size"] // PRESET["train_every"], PRESET["network"])
+    ours = ScoreAndCost(score, PRESET["batch_size"] // PRESET["train_every"], PRESET["network"])
     unit, rows = ours.samples_per_step * multiply_adds(ours.network), []
     for name, agent in ({"`100k`": ours} | AGENTS).items():
         samples, each = agent.samples_per_step, multiply_adds(agent.network)

@@ -13,8 +13,7 @@ _SPR = """841.9 179.7 565.6 962.5 345.4 14834.1 35.7 19.6 946.3 36700.5 517.6 19
 5858.6 366.5 3617.4 3681.6 14783.2 1318.4 -5.4 86.0 866.3 12213.1 558.1 10859.2"""
 
 
-class Published(NamedTuple):
-    means: dict[str, float]
+class ScoreAndCost(NamedTuple):
     interquartile_mean: float  # of the single runs
     samples_per_step: int
     network: str = "nature"
@@ -24,10 +23,8 @@ def _by_game(scores: str) -> dict[str, float]:
     return dict(zip(GAMES, map(float, scores.split()), strict=True))
 
 
-AGENTS = {
-    "DrQ(ε)": Published(_by_game(_DRQ), 0.280, 32),
-    "SPR": Published(_by_game(_SPR), 0.337, 64),
-}
+MEANS = {"DrQ(ε)": _by_game(_DRQ), "SPR": _by_game(_SPR)}
+AGENTS = {"DrQ(ε)": ScoreAndCost(0.280, 32), "SPR": ScoreAndCost(0.337, 64)}
 
 
 def multiply_adds(network: str) -> int:

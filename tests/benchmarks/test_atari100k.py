@@ -71,7 +71,7 @@ def test_the_preset_is_summed_up_over_whole_groups_of_games_only(page, tmp_path,
 
     def train(flags, game, seed):
         asked.add(" ".join(flags))
-        return {"steps": 100_000, "evaluation": [published_100k.AGENTS["SPR"].means[game]]}
+        return {"steps": 100_000, "evaluation": [published_100k.MEANS["SPR"][game]]}
 
     monkeypatch.setattr(atari_runs, "train", train)
     monkeypatch.setattr(atari100k, "summarize", lambda *_: None)
