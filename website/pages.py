@@ -7,7 +7,8 @@ from pathlib import Path
 
 # Code comes first, so that what looks like a link inside it is passed over.
 _CODE_OR_LINK = re.compile(r"^```.*?^```|`[^`\n]*`|\]\((?!https?:|#)([^)#\s]+)", re.M | re.S)
-_IMAGES = (".png", ".gif", ".svg")
+# Any other file is copied as it is, such as an image or a report that a benchmark left.
+_TEXT = ("", ".md", ".ipynb", ".py", ".json", ".toml", ".yml", ".csv", ".txt")
 _NOT_SEARCHED = "---\nsearch:\n  exclude: true\n---\n\n"
 
 
@@ -36,7 +37,7 @@ def gather(root: Path, out: Path, first: list[str], generated: dict[str, str]) -
         done.add(path)
         copy = out / f"{path.relative_to(root)}{_added_suffix(path)}"
         copy.parent.mkdir(parents=True, exist_ok=True)
-        if path.suffix in _IMAGES:
+        if not _is_page(path):
             shutil.copyfile(path, copy)
             continue
         text = _CODE_OR_LINK.sub(
@@ -46,8 +47,12 @@ def gather(root: Path, out: Path, first: list[str], generated: dict[str, str]) -
         copy.write_text(text, "utf-8")
 
 
+def _is_page(path: Path) -> bool:
+    return path.is_dir() or path.suffix in _TEXT
+
+
 def _added_suffix(path: Path) -> str:
-    return "" if path.suffix in (".md", *_IMAGES) else ".md"
+    return ".md" if _is_page(path) and path.suffix != ".md" else ""
 
 
 def _as_markdown(path: Path, root: Path) -> str:

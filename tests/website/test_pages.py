@@ -84,6 +84,15 @@ def test_a_linked_folder_and_its_files_get_pages(tmp_path):
     assert "x = y[0](z)" in (out / "code/a.py.md").read_text()
 
 
+@pytest.mark.parametrize("name", ["profiles.pdf", "curve.png", "steps.npz"])
+def test_a_file_that_is_not_text_is_copied_as_it_is(tmp_path, name):
+    (tmp_path / "results").mkdir()
+    (tmp_path / "results" / name).write_bytes(b"%PDF\xac\xdc")
+    out = gather(tmp_path, "[Results](results)")
+    assert f"(results/{name})" in (out / "results.md").read_text()
+    assert (out / "results" / name).read_bytes() == b"%PDF\xac\xdc"
+
+
 @pytest.mark.parametrize("link", ["[a](code/b.py)", "![a](b.png)", "[a](b.md#c)", "[a](..)"])
 def test_a_link_to_nothing_in_the_repository_is_an_error(tmp_path, link):
     with pytest.raises(pages.BrokenLink, match=r"README\.md links to"):
