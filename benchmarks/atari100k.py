@@ -80,13 +80,13 @@ def publish(results: dict[str, Any]) -> None:
         ]
         for game, runs in raw.items()
     ]
-    publishing.publish("atari100k_games", ["Game", "Each run", "Human-normalised", *AGENTS], rows)
+    publishing.publish("atari100k_games", ["Game", "Each run", "Human-normalised", *theirs], rows)
 
     rows = []
     for name, games in _GROUPS.items():
         if set(games) <= set(raw):  # a part of a group would not compare with anyone's figure
             for agent, scaled in ({"`100k`": ours} | theirs).items():
-                runs = "Means" if agent in AGENTS else sum(len(raw[game]) for game in games)
+                runs = "Means" if agent in theirs else sum(len(raw[game]) for game in games)
                 totals = _totals([scaled[game] for game in games])
                 rows.append([f"{name} ({len(games)})", agent, runs, *totals])
     header = ["Games", "Agent", "Runs", "Interquartile mean", "Median", "Mean"]
